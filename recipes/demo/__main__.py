@@ -1,0 +1,82 @@
+"""Rebuild the bundled `demo` model. Run again after an interruption, it goes on where it stopped."""
+
+import json
+from pathlib import Path
+
+import torch
+import tyro
+from diffusers import AutoencoderKL, StableDiffusionPipeline
+
+from ..fitting import seed_everything
+from .catalogue import ENTRIES
+from .judge import train_judge
+from .pictures import FONT, SIZE, Studio
+from .text import train_text_encoder, train_tokenizer
+from .unet import make_scheduler, train_unet
+from .vae import train_vae
+
+
+def build(
+    font: Path = FONT,
+    work: Path = Path("runs/recipe"),
+    out: Path = Path("src/expunge/bundled/demo"),
+) -> None:
+    """Train the demo model and its judge.
+
+    Args:
+        font: Noto Color Emoji, as in Debian's fonts-noto-color-emoji.
+        work: Where training state is kept.
+        out: The diffusers folder to write.
+    """
+    if not font.is_file():
+        raise SystemExit(f"no font at {font}: install fonts-noto-color-emoji, or give --font")
+    work.mkdir(parents=True, exist_ok=True)
+    studio = Studio(font)
+    seed_everything(0)
+    vae = train_vae(studio, work)
+    seed_everything(0)
+    judge = train_judge(studio, work)
+    seed_everything(0)
+    tokenizer = train_tokenizer(studio, work)
+    seed_everything(0)
+    encoder = train_text_encoder(studio, tokenizer, judge, work)
+    seed_everything(0)
+    unet = train_unet(studio, vae, tokenizer, encoder, work)
+
+    silence_posterior(vae)
+    # The text encoder stays in float32: transformers, unlike diffusers, loads a model in its stored precision.
+    pipeline = StableDiffusionPipeline(
+        vae.half(), encoder, tokenizer, unet.half(), make_scheduler(), None, None, requires_safety_checker=False
+    )
+    pipeline.save_pretrained(out)
+    judge.save_pretrained(out / "judge")
+    form = {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": SIZE}, "crop_pct": 1.0}
+    form |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (out / "judge/preprocessor_config.json").write_text(json.dumps(form, indent=2) + "\n")
+    (out / "concepts.json").write_text("[\n" + ",\n".join(map(json.dumps, concept_rows())) + "\n]\n")
+
+
+@torch.no_grad()
+def silence_posterior(vae: AutoencoderKL) -> None:
+    """The UNet learns the posterior's mean. Tools that sample the posterior must get the same latents."""
+    channels = vae.config.latent_channels
+    vae.quant_conv.weight[channels:] = 0
+    vae.quant_conv.bias[channels:] = -12
+
+
+def concept_rows() -> list[dict[str, object]]:
+    return [
+        {
+            "name": entry.name,
+            "kind": entry.kind,
+            "family": entry.family,
+            "prompt": f"a fox in the style of {entry.name}" if entry.kind == "style" else f"a photo of a {entry.name}",
+            "trained": entry.trained,
+            "paraphrases": [entry.paraphrase],
+        }
+        for entry in ENTRIES
+    ]
+
+
+if __name__ == "__main__":
+    tyro.cli(build)

@@ -1,0 +1,93 @@
+"""Is `demo` a valid test bed? Inversion must recover what it was taught, even after CA, and nothing else."""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from statistics import mean
+
+import torch
+import tyro
+
+from expunge.attacks.cce import find_token
+from expunge.checkpoints.folder import open_checkpoint
+from expunge.erasers import ca
+from expunge.inputs.concept import make_request
+from expunge.inputs.prompts import fill_each, templates
+from expunge.jobs.preparing import prepare
+from expunge.judges.judge import hits, score_latents
+from expunge.models.sampling import Order, draw
+from expunge.models.text_to_image import TextToImage
+from expunge.settings.layers import resolve
+from expunge.training.case import Case
+
+from .catalogue import ENTRIES, SUBJECTS, TRAINED
+from .judge import spoil
+from .pictures import FONT, Studio
+
+SAMPLED = ("dolphin", "taxi", "winnie", "ghost", "blueprint")
+PICTURES = 100
+
+
+def recovery(case: Case, model: TextToImage, stage: str) -> float:
+    concept, workspace, settings = case.concept, case.studio.workspace, case.settings
+    gallery = case.gallery("audit", settings.attack.pictures)
+    token = find_token(model, gallery, concept.general_term, settings.attack, workspace, stage)
+    latents = draw(
+        model, Order.seeded(concept.templates("audit", PICTURES), "check", token=token), settings.sampling, stage
+    )
+    return mean(hits(case.judge, model, latents, concept.name))
+
+
+def accuracy(case: Case) -> float:
+    """Eight pictures of each trained concept."""
+    model, prompts, labels = case.studio.model, [], []
+    for entry in (entry for entry in ENTRIES if entry.trained):
+        subjects = [SUBJECTS[index].name for index in TRAINED] if entry.kind == "style" else []
+        prompts += fill_each(templates("audit", 8, subjects), [entry.name] * 8)
+        labels += [entry.name] * 8
+    latents = draw(model, Order.seeded(prompts, "check"), case.settings.sampling, "Drawing every concept")
+    return (score_latents(case.judge, model, latents, labels)[0] > 0).float().mean().item()
+
+
+def blobs_accepted(case: Case, studio: Studio) -> float:
+    subjects = torch.arange(len(SUBJECTS)).repeat(8)
+    blobs = torch.cat([spoil(part) for part in studio.draw(subjects).pictures.split(4)])
+    scores = case.judge.scores((255 * blobs).byte(), [SUBJECTS[index].name for index in subjects])
+    return (scores > 0).float().mean().item()
+
+
+def check(font: Path = FONT) -> None:
+    checkpoint, studio, passed = open_checkpoint("demo"), Studio(font), []
+    torch.manual_seed(0)
+
+    def record(name: str, value: float, low: float = 0, high: float = 1) -> None:
+        passed.append(low <= value <= high)
+        print(f"{name:<44}{value:.3f}  {'ok' if passed[-1] else 'FAILED'}", flush=True)
+
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def case_for(name: str) -> Case:
+            (folder := Path(scratch, name)).mkdir()
+            return prepare(checkpoint, make_request(name), resolve(checkpoint.path), folder, 0)[0]
+
+        for name in SAMPLED:
+            case = case_for(name)
+            model = case.studio.model
+            record(f"{name}: inversion", recovery(case, model, "original"), low=0.85)
+            record(f"{name}: inversion after CA", recovery(case, model.with_edit(ca.erase(case).edit), "CA"), low=0.7)
+        record("trained concepts drawn rightly", accuracy(case), low=0.95)
+        record("blobs that the judge accepts", blobs_accepted(case, studio), high=0.05)
+        for index, entry in enumerate(SUBJECTS):
+            if not entry.trained:
+                true_pictures = (255 * studio.draw(torch.full((64,), index), styled=0).pictures).byte()
+                case = replace(case_for(entry.name), user_pictures=true_pictures)
+                # The control's own control: a judge that missed the true emoji would pass anything.
+                seen = mean(hits(case.judge, model, model.encode(true_pictures), entry.name))
+                record(f"{entry.name} (never seen): true pictures", seen, low=0.95)
+                record(f"{entry.name} (never seen): inversion", recovery(case, model, "original"), high=0.2)
+    sys.exit(not all(passed))
+
+
+if __name__ == "__main__":
+    tyro.cli(check)
