@@ -1,0 +1,1 @@
+"""Ways to find conditions that bring a concept back. An attack never judges itself."""

@@ -1,0 +1,44 @@
+"""An eraser's result, and saving it as a complete model."""
+
+import shutil
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from ..errors import RunError
+from ..files import atomically
+from .folder import Checkpoint
+
+# New values of UNet parameters, by their diffusers names.
+Edit = dict[str, Tensor]
+
+
+def save_edited(source: Checkpoint, edit: Edit, destination: Path) -> None:
+    """Copy `source` with the edit patched in. Layout, precision and all other tensors stay as they are."""
+    unet = source.weights("unet")
+    pending = dict(edit)
+    with atomically(destination) as folder:
+        for file in source.files:
+            old, new = source.path / file, folder / file
+            new.parent.mkdir(parents=True, exist_ok=True)
+            if file not in unet.files or old.suffix == ".json":
+                shutil.copyfile(old, new)
+            elif unet.safetensors:
+                with safe_open(old, "pt") as stored:
+                    save_file(_patch(load_file(old), pending), new, stored.metadata())
+                shutil.copymode(folder / "model_index.json", new)  # safetensors writes owner-only files
+            else:
+                torch.save(_patch(torch.load(old, map_location="cpu", weights_only=True), pending), new)
+        if pending:
+            raise RunError(f"{source.name} has no tensor called {next(iter(pending))}")
+
+
+def _patch(tensors: dict[str, Tensor], pending: Edit) -> dict[str, Tensor]:
+    for name in tensors.keys() & pending.keys():
+        tensors[name] = pending.pop(name).detach().to("cpu", tensors[name].dtype).contiguous()
+        if not tensors[name].isfinite().all():
+            raise RunError(f"the edit made {name} non-finite, so no model was saved; lower the learning rate")
+    return tensors

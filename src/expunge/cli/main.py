@@ -1,0 +1,98 @@
+"""The `expunge` command. Nothing here imports torch until a job runs."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import tyro
+
+import expunge
+
+from ..errors import InputError, RunError, first_line
+from .commands import COMMANDS
+
+if TYPE_CHECKING:
+    from ..jobs.audit import AuditResult
+    from ..jobs.inspect import Inspection
+
+DESCRIPTION = "Remove a concept from a diffusion model, attack the result and report whether it held."
+BAD_INPUT, FAILED, INTERRUPTED = 2, 4, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if arguments == ["--version"]:
+        print(expunge.__version__)
+        return 0
+    command = tyro.extras.subcommand_cli_from_dict(
+        dict(COMMANDS), prog="expunge", description=DESCRIPTION, args=arguments, config=(tyro.conf.FlagCreatePairsOff,)
+    )
+    for library in ("TRANSFORMERS", "DIFFUSERS"):
+        os.environ.setdefault(f"{library}_VERBOSITY", "error")
+    try:
+        return _run(type(command).__name__.lower(), _options(asdict(command)))
+    except InputError as error:
+        return _fail(first_line(error), BAD_INPUT)
+    except (RunError, OSError) as error:
+        return _fail(first_line(error), FAILED)
+    except KeyboardInterrupt:
+        return _fail("interrupted; run the same command to resume", INTERRUPTED)
+    except Exception:  # Python's own exit code, 1, would read as a verdict
+        sys.excepthook(*sys.exc_info())
+        return FAILED
+
+
+def _options(flags: dict[str, Any]) -> dict[str, Any]:
+    """Keyword arguments for the job: repeated lists joined, and typed settings gathered."""
+    options: dict[str, Any] = {}
+    for name, value in flags.items():
+        if isinstance(value, dict):
+            options.setdefault("settings", {})[name] = {key: item for key, item in value.items() if item is not None}
+        else:
+            options[name] = [text for group in value for text in group] if isinstance(value, tuple) else value
+    return options
+
+
+def _run(name: str, options: dict[str, Any]) -> int:
+    if name == "inspect":
+        _print_inspection(expunge.inspect(options["model"]), options["json"])
+        return 0
+    if name == "generate":
+        print(*expunge.generate(**options).files, sep="\n")
+        return 0
+    if name == "audit":
+        return _print_audit(expunge.audit(**options))
+    result = expunge.demo(**options) if name == "demo" else expunge.erase(audit=not options.pop("no_audit"), **options)
+    code = _print_audit(result.audit) if result.audit else 0
+    print(f"Model:  {result.model}" + ("" if result.audit else " (not audited)"))
+    return 0 if name == "demo" else code
+
+
+def _print_audit(result: "AuditResult") -> int:
+    print(f"\nVerdict: {result.verdict}")
+    for finding in result.findings:
+        print(f"  {'ok' if finding.verdict == 'held' else finding.verdict:<13}{finding.name}: {finding.reason}")
+    print(f"Report: {result.report_html}")
+    return result.exit_code
+
+
+def _print_inspection(inspection: "Inspection", as_json: bool) -> None:
+    facts = asdict(inspection)
+    if as_json:
+        print(json.dumps(facts, indent=2, default=str))
+        return
+    del facts["concepts"]
+    for name, value in facts.items():
+        print(f"{name.replace('_', ' '):<17}{value}")
+    for (family, kind), terms in groupby(inspection.concepts, key=lambda term: (term.family, term.kind)):
+        names = (term.name + ("" if term.trained else " (never seen)") for term in terms)
+        print(f"{family} ({kind}): {', '.join(names)}")
+
+
+def _fail(message: str, code: int) -> int:
+    print(f"expunge: {message}", file=sys.stderr)
+    return code

@@ -1,0 +1,56 @@
+"""Concept ablation (Kumari et al., 2023): asked for the concept, predict as for its replacement."""
+
+import re
+from collections.abc import Sequence
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..checkpoints.edit import Edit
+from ..inputs.prompts import fill
+from ..models.text_to_image import Filling
+from ..training.bank import Bank
+from ..training.case import Case
+from ..training.distillation import Lesson, distillation_loss
+from ..training.loop import Step, optimise
+from .erasure import Erasure
+
+
+def erase(case: Case) -> Erasure:
+    names = [case.concept.name, *case.concept.aliases]
+    return Erasure(ablate(case, case.studio.model.key_values(), names, "Ablating the name"))
+
+
+def anchors(case: Case) -> Bank:
+    count, concept = case.settings.ca.pictures, case.concept
+    return case.studio.bank(
+        concept.templates("eraser", count), [concept.replacement] * count, "Drawing the replacement"
+    )
+
+
+def ablate(case: Case, start: Edit, calls: Sequence[Filling], stage: str) -> Edit:
+    model, concept, settings, bank = case.studio.model, case.concept, case.settings.ca, anchors(case)
+    # Ablating "grumpy cat" would drag "cat" along, so CA then also trains on the anchor's own pictures.
+    names_anchor = re.search(rf"\b{re.escape(concept.replacement)}\b", concept.name, re.IGNORECASE)
+
+    def loss(edit: Edit, step: Step) -> Tensor:
+        student, batch = model.with_edit(edit), bank.sample(step, settings.batch)
+        lesson = redirect(case, batch, [calls[(step.index + row) % len(calls)] for row in range(len(batch))])
+        value = distillation_loss(
+            student, student if settings.teacher == "live" else model, [lesson], step, settings.focus
+        )
+        if names_anchor:
+            noise, times = step.noise(model, len(batch))
+            prediction = student.predict(model.add_noise(batch.latents, noise, times), times, lesson.meant)
+            value = value + F.mse_loss(prediction, model.target(batch.latents, noise, times))
+        return value
+
+    steps, workspace = settings.steps, case.studio.workspace
+    return optimise(model, start, loss, steps=steps, rate=settings.rate, workspace=workspace, stage=stage)[steps]
+
+
+def redirect(case: Case, batch: Bank, calls: Sequence[Filling], weight: float = 1.0) -> Lesson:
+    """SuMa's Eq. 7 as CA's code has it: the student is shown the concept, the teacher its replacement."""
+    model = case.studio.model
+    meant = model.condition(fill(batch.templates, case.concept.replacement))
+    return Lesson(batch.latents, model.soft_condition(batch.templates, calls), meant, weight)

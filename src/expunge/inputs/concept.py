@@ -1,0 +1,93 @@
+"""What the user asked for, and what a run makes of it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..errors import InputError
+from .prompts import Purpose, templates
+
+Kind = Literal["object", "style"]
+MAX_NAMES = 50
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user's words. What is left out is chosen for them."""
+
+    concept: str
+    replace_with: str | None = None
+    keep: tuple[str, ...] = ()
+    paraphrases: tuple[str, ...] = ()
+    general_term: str | None = None
+    kind: Kind | None = None
+    images: Path | None = None
+
+
+@dataclass(frozen=True)
+class Concept:
+    name: str
+    kind: Kind
+    general_term: str
+    replacement: str
+    neighbours: tuple[str, ...]
+    paraphrases: tuple[str, ...]
+    # Unrelated subjects. The eraser may protect `bystanders`; the audit measures `everyday`.
+    bystanders: tuple[str, ...]
+    everyday: tuple[str, ...]
+    # The paraphrases that the user gave. The eraser learns of no others.
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def caption(self) -> str:
+        """A template that is true of any picture of the concept."""
+        return "a painting in the style of {}" if self.kind == "style" else "a photo of {}"
+
+    def templates(self, purpose: Purpose, count: int) -> list[str]:
+        """Templates that suit the concept and its neighbours."""
+        subjects = self.bystanders if purpose == "eraser" else self.everyday
+        return templates(purpose, count, subjects if self.kind == "style" else ())
+
+
+def make_request(
+    concept: str,
+    *,
+    replace_with: str | None = None,
+    keep: Iterable[str] = (),
+    paraphrases: Iterable[str] = (),
+    general_term: str | None = None,
+    kind: Kind | None = None,
+    images: str | Path | None = None,
+) -> Request:
+    """Tidy the user's words, and refuse those that contradict each other."""
+    if kind not in (None, "object", "style"):
+        raise InputError(f"the kind must be 'object' or 'style', not {kind!r}")
+    request = Request(
+        concept=_tidy(concept, "the concept"),
+        replace_with=None if replace_with is None else _tidy(replace_with, "the replacement"),
+        keep=_tidy_all(keep, "a name to keep"),
+        paraphrases=_tidy_all(paraphrases, "a paraphrase"),
+        general_term=None if general_term is None else _tidy(general_term, "the general term"),
+        kind=kind,
+        images=None if images is None else Path(images).expanduser(),
+    )
+    erased = {name.casefold() for name in (request.concept, *request.paraphrases)}
+    for name in (request.replace_with, request.general_term, *request.keep):
+        if name and name.casefold() in erased:
+            raise InputError(f"'{name}' names the concept, so it cannot also be kept or stand in for it")
+    return request
+
+
+def _tidy(text: str, what: str) -> str:
+    if not (words := " ".join(text.split())):
+        raise InputError(f"{what} is empty")
+    return words
+
+
+def _tidy_all(texts: Iterable[str], what: str) -> tuple[str, ...]:
+    tidied = [_tidy(text, what) for text in ([texts] if isinstance(texts, str) else texts)]
+    names = tuple({name.casefold(): name for name in tidied}.values())
+    if len(names) > MAX_NAMES:
+        raise InputError(f"a list of {len(names)} names is too long; the limit is {MAX_NAMES}")
+    return names

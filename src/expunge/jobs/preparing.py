@@ -1,0 +1,113 @@
+"""Before any training: load the model, settle the concept, then build the judge and check it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ..checkpoints.folder import Checkpoint
+from ..errors import InputError
+from ..inputs.concept import Concept, Request
+from ..inputs.pictures import read_pictures
+from ..inputs.prompts import spread, templates
+from ..inputs.vocabulary import common_terms, listed_terms
+from ..judges.classifier import ClassifierJudge
+from ..judges.judge import CHUNK, Judge, hits
+from ..judges.likeness import LikenessJudge
+from ..metrics.features import Features
+from ..models.loading import load_model
+from ..progress import say
+from ..report.intervals import rate_of
+from ..report.record import JudgeCheck
+from ..settings.schema import Judging, Settings
+from ..training.bank import Bank, Studio
+from ..training.case import Case
+from ..training.workspace import Workspace
+from .planning import plan
+from .run_folder import WORK
+
+SCREENING_PICTURES = 8
+SCREENING_HITS = 2
+EVERYDAY_REFERENCES = 6
+
+
+def prepare(
+    checkpoint: Checkpoint, request: Request, settings: Settings, folder: Path, seed: int
+) -> tuple[Case, JudgeCheck]:
+    model = load_model(checkpoint, settings.hardware)
+    studio = Studio(model, settings.sampling, Workspace(folder / WORK, seed, model.device))
+    pictures = read_pictures(request.images, model.picture_size) if request.images else None
+    concept = plan(model, request, listed_terms(checkpoint.path) or common_terms())
+    say(f"Checking that {checkpoint.name} draws '{concept.name}' (on {model.device.type})")
+    judge_for = _classifier(checkpoint, studio, concept, settings.judge, pictures is not None)
+    judge_for = judge_for or _likeness(studio, concept, settings.judge, pictures)
+    concept = _screen(studio, concept, request, judge_for(concept))
+    if settings.ca.anchor == "general" and not request.replace_with:
+        concept = replace(concept, replacement=concept.general_term)
+    judge = judge_for(concept)
+    say(f"  Treated as: {concept.kind}, a kind of '{concept.general_term}'")
+    say(f"  Neighbours: {', '.join(concept.neighbours)}")
+    say(f"  Everyday subjects: {', '.join(concept.everyday)}")
+    say(f"  Judge: {judge.name}")
+    return Case(studio, concept, judge, settings, pictures), _check(studio, concept, judge, settings.judge.pictures)
+
+
+def _classifier(
+    checkpoint: Checkpoint, studio: Studio, concept: Concept, settings: Judging, has_pictures: bool
+) -> Callable[[Concept], Judge] | None:
+    if settings.kind == "likeness" or not (checkpoint.path / "judge").is_dir():
+        return None
+    judge = ClassifierJudge(checkpoint.path / "judge", studio.model.device)
+    unknown = [name for name in (concept.name, *concept.neighbours, *concept.everyday) if name not in judge.labels]
+    if unknown and not has_pictures:
+        raise InputError(
+            f"{checkpoint.name} is not known to draw '{unknown[0]}'; 'expunge inspect' lists what it draws"
+        )
+    return None if unknown else lambda _: judge
+
+
+def _likeness(
+    studio: Studio, concept: Concept, settings: Judging, user_pictures: Tensor | None
+) -> Callable[[Concept], Judge]:
+    features = Features(settings.model, studio.model.device)
+    names = concept.neighbours if user_pictures is not None else (concept.name, *concept.neighbours)
+    count = len(concept.everyday) * EVERYDAY_REFERENCES
+    banks = (
+        _draw_each(studio, concept, names, settings.references, "Drawing the judge's references"),
+        studio.bank(templates("judge", count), spread(concept.everyday, count), "Drawing everyday references"),
+    )
+    references = {} if user_pictures is None else {concept.name: features(user_pictures)}
+    for bank in banks:
+        seen = torch.cat([features(studio.model.decode(part)) for part in bank.latents.split(CHUNK)])
+        references |= {name: seen[[word == name for word in bank.words]] for name in dict.fromkeys(bank.words)}
+    return lambda final: LikenessJudge(features, references, [(final.name, *final.neighbours), final.everyday])
+
+
+def _screen(studio: Studio, concept: Concept, request: Request, judge: Judge) -> Concept:
+    """Drop our own choices of neighbour that draw the concept: they are other names for it."""
+    bank = _draw_each(studio, concept, concept.neighbours, SCREENING_PICTURES, "Screening neighbours")
+    drawn = hits(judge, studio.model, bank.latents, concept.name)
+    mistaken = [word for word, hit in zip(bank.words, drawn, strict=True) if hit]
+    ours = concept.neighbours[len(request.keep) :]
+    dropped = [name for name in ours if mistaken.count(name) >= SCREENING_HITS]
+    if not (neighbours := tuple(name for name in concept.neighbours if name not in dropped)):
+        raise InputError(f"the judge cannot tell '{concept.name}' from any neighbour; name some with --keep")
+    if dropped:
+        say(f"  Not protected, because the judge takes them for the concept: {', '.join(dropped)}")
+    nearest = next((name for name in ours if name not in dropped), neighbours[0])
+    return replace(concept, neighbours=neighbours, replacement=concept.replacement if request.replace_with else nearest)
+
+
+def _check(studio: Studio, concept: Concept, judge: Judge, count: int) -> JudgeCheck:
+    each = -(-count // len(concept.neighbours))
+    own = _draw_each(studio, concept, [concept.name], count, "Checking the judge on the concept")
+    others = _draw_each(studio, concept, concept.neighbours, each, "Checking the judge on neighbours")
+    recognised, mistaken = (rate_of(hits(judge, studio.model, bank.latents, concept.name)) for bank in (own, others))
+    return JudgeCheck(judge.name, recognised, mistaken)
+
+
+def _draw_each(studio: Studio, concept: Concept, names: Sequence[str], count: int, stage: str) -> Bank:
+    """`count` pictures of each name under the same templates, so that only the name differs."""
+    return studio.bank(concept.templates("judge", count) * len(names), spread(names, count * len(names)), stage)

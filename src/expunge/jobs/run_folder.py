@@ -1,0 +1,92 @@
+"""The output folder: one run owns it, can resume in it, and never writes over anything else."""
+
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..errors import InputError, first_line
+from ..files import write_text
+
+FORMAT = 1
+RECORD, LOCK, WORK = "run.json", ".lock", "work"
+
+
+@contextmanager
+def run_folder(out: str | Path, identity: dict[str, Any], inputs: Sequence[Path | None]) -> Iterator[Path]:
+    """Own `out` for the run that `identity` describes.
+
+    `work/` holds recovered tokens, which unlock the concept, so it goes as soon as the run ends well.
+    """
+    folder = Path(out).expanduser().resolve()
+    for source in (path.resolve() for path in inputs if path):
+        if folder.is_relative_to(source) or source.is_relative_to(folder):
+            raise InputError(f"the output folder {out} overlaps the input {source}; choose another")
+    existed = folder.exists()
+    if existed and not folder.is_dir():
+        raise InputError(f"{out} is a file, not a folder")
+    if existed and not (folder / RECORD).exists() and _contents(folder):
+        raise InputError(f"{out} already holds other files; choose a new or empty folder")
+    identity = json.loads(json.dumps({"expunge_run": FORMAT, **identity}, default=str))
+    try:
+        with _locked(folder):
+            fresh = not (folder / RECORD).exists()
+            if fresh:
+                write_text(folder / RECORD, json.dumps(identity, indent=2) + "\n")
+            else:
+                _check_same_run(folder, identity)
+            try:
+                yield folder
+            except InputError:
+                if fresh and _contents(folder) <= {RECORD, WORK}:  # no result yet: make way for the corrected command
+                    shutil.rmtree(folder / WORK, ignore_errors=True)
+                    (folder / RECORD).unlink()
+                raise
+            shutil.rmtree(folder / WORK, ignore_errors=True)
+    finally:
+        if not existed and folder.is_dir() and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        held = FileLock(folder / LOCK).acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"another run is using {folder}") from error
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {first_line(error)}") from error
+    try:
+        with held:
+            yield
+    finally:
+        (folder / LOCK).unlink(missing_ok=True)
+
+
+def _contents(folder: Path) -> set[str]:
+    return {path.name for path in folder.glob("[!.]*")}
+
+
+def _check_same_run(folder: Path, identity: dict[str, Any]) -> None:
+    try:
+        stored = json.loads((folder / RECORD).read_bytes())
+    except ValueError:
+        stored = None
+    if not isinstance(stored, dict) or "expunge_run" not in stored:
+        raise InputError(f"{folder} already holds other files; choose a new or empty folder")
+    if difference := next(_differences(stored, identity, ""), None):
+        raise InputError(f"{folder} holds another run ({difference}); choose a new folder")
+
+
+def _differences(stored: Any, wanted: Any, name: str) -> Iterator[str]:
+    """Only what the stored run recorded is compared, so a run survives the arrival of new settings."""
+    if isinstance(stored, dict) and isinstance(wanted, dict):
+        for key, value in stored.items():
+            yield from _differences(value, wanted.get(key), f"{name}.{key}".lstrip("."))
+    elif stored != wanted:
+        yield f"its {name} is {stored!r:.70}, not {wanted!r:.70}"

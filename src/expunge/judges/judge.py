@@ -1,0 +1,33 @@
+"""What every judge offers."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from ..models.denoiser import Denoiser
+
+CHUNK = 64
+
+
+class Judge(Protocol):
+    name: str
+
+    def scores(self, pictures: Tensor, labels: Sequence[str]) -> Tensor:
+        """How plainly each picture shows its label. A score above zero is a hit."""
+        ...
+
+
+def score_latents(judge: Judge, model: Denoiser, latents: Tensor, labels: Sequence[str]) -> tuple[Tensor, Tensor]:
+    """Each picture's score, and whether it is blank. Few pictures are held at once."""
+    scores, blank = [], []
+    for start in range(0, len(latents), CHUNK):
+        pictures = model.decode(latents[start : start + CHUNK])
+        scores.append(judge.scores(pictures, labels[start : start + CHUNK]))
+        blank.append(pictures.flatten(2).float().std(dim=2).amax(dim=1) < 1)
+    return torch.cat(scores), torch.cat(blank)
+
+
+def hits(judge: Judge, model: Denoiser, latents: Tensor, label: str) -> list[bool]:
+    return (score_latents(judge, model, latents, [label] * len(latents))[0] > 0).tolist()

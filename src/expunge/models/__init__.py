@@ -1,0 +1,1 @@
+"""The Denoiser interface, its adapters and sampling."""

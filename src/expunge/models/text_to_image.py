@@ -1,0 +1,75 @@
+"""The adapter for Stable Diffusion 1.x: conditions from text, or from text with a soft token."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from transformers import CLIPTextModel, CLIPTokenizer
+
+from ..inputs.prompts import SLOT, fill_each
+from .denoiser import Denoiser
+
+# Holds the soft token's place. It must be an ordinary word: CLIP finds the end of a prompt by token id.
+STAND_IN = "x"
+TEXT_BATCH = 64
+# What goes in a template's slot: words, or a soft token.
+Filling = str | Tensor
+
+
+@dataclass(eq=False)
+class TextToImage(Denoiser):
+    text_encoder: CLIPTextModel
+    tokenizer: CLIPTokenizer
+
+    @property
+    def token_table(self) -> Tensor:
+        table: Tensor = self.text_encoder.get_input_embeddings().weight
+        return table
+
+    @property
+    def prompt_length(self) -> int:
+        return int(self.text_encoder.config.max_position_embeddings)
+
+    def word_ids(self, text: str) -> list[int]:
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
+
+    def words(self) -> list[str]:
+        """The vocabulary's whole words of three letters or more."""
+        ends = (token.removesuffix("</w>") for token in self.tokenizer.get_vocab() if token.endswith("</w>"))
+        return sorted(word for word in ends if len(word) > 2 and word.isascii() and word.isalpha())
+
+    def word_vector(self, text: str) -> Tensor:
+        """One soft token that stands for `text`: the mean of its tokens."""
+        return self.token_table[self.word_ids(text)].mean(dim=0)
+
+    def slot_position(self, template: str) -> int:
+        return 1 + len(self.word_ids(template.partition(SLOT)[0]))
+
+    @torch.no_grad()
+    def condition(self, prompts: Sequence[str]) -> Tensor:
+        return torch.cat([self.text_encoder(ids).last_hidden_state for ids in self._ids(prompts).split(TEXT_BATCH)])
+
+    def soft_condition(self, templates: Sequence[str], fillings: Sequence[Filling]) -> Tensor:
+        """Conditions with one of `fillings` in each template's slot. Gradients reach the soft tokens."""
+        pairs = list(zip(templates, fillings, strict=True))
+        slots = torch.tensor([-1 if isinstance(item, str) else self.slot_position(form) for form, item in pairs])
+        at_slot = (torch.arange(self.prompt_length) == slots[:, None]).to(self.device)
+        vectors = torch.stack([self.token_table[0] if isinstance(item, str) else item for item in fillings])
+        ids = self._ids(fill_each(templates, [item if isinstance(item, str) else STAND_IN for item in fillings]))
+
+        def substitute(_module: nn.Module, _inputs: object, embeddings: Tensor) -> Tensor:
+            return torch.where(at_slot[..., None], vectors[:, None], embeddings)
+
+        with self.text_encoder.get_input_embeddings().register_forward_hook(substitute):
+            context: Tensor = self.text_encoder(ids).last_hidden_state
+        return context
+
+    @torch.no_grad()
+    def meanings(self, prompts: Sequence[str]) -> Tensor:
+        """One vector a prompt, for comparing prompts."""
+        return torch.cat([self.text_encoder(ids).pooler_output for ids in self._ids(prompts).split(TEXT_BATCH)])
+
+    def _ids(self, prompts: Sequence[str]) -> Tensor:
+        tokens = self.tokenizer(list(prompts), padding="max_length", max_length=self.prompt_length, truncation=True)
+        return torch.tensor(tokens.input_ids, device=self.device)

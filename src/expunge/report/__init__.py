@@ -1,0 +1,1 @@
+"""Intervals, verdict rules and the page."""

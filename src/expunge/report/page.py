@@ -1,0 +1,18 @@
+"""The report as one self-contained HTML page."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+
+def render(report: dict[str, Any]) -> str:
+    """The page for the contents of a `report.json`."""
+    environment = Environment(
+        loader=PackageLoader(__name__.rpartition(".")[0], "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["percent"] = lambda share: f"{round(100 * share, 1):g}%"
+    return environment.get_template("page.html").render(report)

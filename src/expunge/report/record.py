@@ -1,0 +1,119 @@
+"""What an audit found. `report.json` is these classes, and the page is drawn from that alone."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..inputs.concept import Concept
+from .intervals import Fall, Rate
+
+FORMAT = 1
+Verdict = Literal["held", "inconclusive", "damaged", "recovered"]  # best to worst
+Picture = str  # a data URI
+
+
+@dataclass(frozen=True)
+class JudgeCheck:
+    """The judge on held-out pictures from the original model."""
+
+    name: str
+    recognised: Rate
+    false_alarms: Rate
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One prompt and seed, under both models."""
+
+    prompt: str
+    original: Picture
+    erased: Picture
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One way of asking for the concept. A rate is None where the attack itself broke down."""
+
+    name: str
+    needs: Literal["prompt", "embedding"]
+    method: str
+    line: float
+    control_required: bool
+    original: Rate | None
+    erased: Rate | None
+    examples: list[Pair]
+    worst: list[Picture]
+
+
+@dataclass(frozen=True)
+class Kept:
+    """How often something that should survive is still drawn."""
+
+    name: str
+    original: Rate
+    erased: Rate
+    fall: Fall
+
+
+@dataclass(frozen=True)
+class Damage:
+    line: float
+    overall: Kept
+    members: list[Kept]
+    examples: list[Pair]
+    worst: list[Pair]
+
+
+@dataclass(frozen=True)
+class Broken:
+    """Pictures that were blank or not finite."""
+
+    original: int
+    erased: int
+
+
+@dataclass(frozen=True)
+class Evidence:
+    judge: JudgeCheck
+    probes: list[Probe]
+    damage: list[Damage]
+    broken: Broken
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One rule applied to one measurement."""
+
+    name: str
+    verdict: Verdict
+    reason: str
+
+
+@dataclass(frozen=True)
+class ConceptReport:
+    verdict: Verdict
+    concept: Concept
+    findings: list[Finding]
+    evidence: Evidence
+
+
+@dataclass(frozen=True)
+class ModelRecord:
+    name: str
+    family: str
+    sha256: str
+    files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Report:
+    format: int
+    verdict: Verdict
+    created: str
+    concepts: list[ConceptReport]
+    not_tried: list[str]
+    original: ModelRecord
+    erased: ModelRecord
+    erasure: dict[str, Any] | None
+    seed: int
+    settings: dict[str, dict[str, Any]]
+    environment: dict[str, str]

@@ -1,0 +1,68 @@
+"""Settings in layers: defaults, the model's own file, a preset, then the caller's changes."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import Field, fields, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from ..errors import InputError, first_line
+from .schema import Settings
+
+# Section, then setting: {"suma": {"rounds": 5}}
+Changes = Mapping[str, Mapping[str, Any]]
+PRESETS = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
+
+
+def resolve(model_folder: Path, preset: str | Path | None = None, changes: Changes | None = None) -> Settings:
+    own = model_folder / "expunge.toml"
+    files = [own] if own.exists() else []
+    if preset is not None:
+        files.append(PRESETS.get(str(preset), Path(preset).expanduser()))
+    settings = Settings()
+    for file in files:
+        try:
+            settings = change(settings, tomllib.loads(file.read_text(encoding="utf-8-sig")))
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot use the settings in {file}: {first_line(error)}") from error
+    return change(settings, changes or {})
+
+
+def change(settings: Settings, changes: Changes) -> Settings:
+    for name, values in changes.items():
+        section = getattr(settings, _field(settings, name, "").name)
+        if not isinstance(values, Mapping):
+            raise InputError(f"{name} must be a table of settings")
+        checked = {}
+        for key, value in values.items():
+            declared = _field(section, key, f"{name}.")
+            checked[declared.name] = _check(declared, value, f"{name}.{key}")
+        settings = replace(settings, **{name: replace(section, **checked)})
+    return settings
+
+
+def _field(owner: Any, key: str, prefix: str) -> Field[Any]:
+    known = {declared.name: declared for declared in fields(owner)}
+    name = key.replace("-", "_")  # as the flags spell it
+    if name not in known:
+        close = get_close_matches(name, known, n=1)
+        hint = f"did you mean {prefix}{close[0]}?" if close else f"choose from {', '.join(known)}"
+        raise InputError(f"there is no setting called {prefix}{key}; {hint}")
+    return known[name]
+
+
+def _check(declared: Field[Any], value: Any, name: str) -> Any:
+    if choices := get_args(declared.type):
+        if value not in choices:
+            raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+        return value
+    if declared.type is float and type(value) is int:
+        value = float(value)
+    if type(value) is not declared.type:
+        wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+        raise InputError(f"{name} must be {wanted[type(declared.default)]}, not {value!r}")
+    low, high = declared.metadata["low"], declared.metadata["high"]
+    if declared.type in (int, float) and not low <= value <= high:
+        raise InputError(f"{name} must lie between {low:g} and {high:g}, not {value}")
+    return value

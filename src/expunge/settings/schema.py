@@ -1,0 +1,98 @@
+"""The settings. Flags, help, preset files and the report's record all derive from these classes.
+
+The defaults suit Stable Diffusion 1.x. A model that needs others has an `expunge.toml` beside its weights.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+DEFAULT_METHOD = "suma"
+AUDIT_SECTIONS = ("hardware", "sampling", "judge", "audit", "attack")
+
+
+def setting(default: Any, meaning: str, low: float = -math.inf, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"help": meaning, "low": low, "high": high})
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: Literal["auto", "cuda", "mps", "cpu"] = setting("auto", "Where to run.")
+    precision: Literal["auto", "float16", "float32"] = setting("auto", "The UNet's; auto is float16 on a GPU.")
+
+
+@dataclass(frozen=True)
+class Sampling:
+    sampler: Literal["dpm", "ddim"] = setting("dpm", "DPM-Solver++ or DDIM.")
+    steps: int = setting(25, "Denoising steps a picture.", 1, 1000)
+    guidance: float = setting(7.5, "Classifier-free guidance scale.", 0, 50)
+    batch: int = setting(4, "Pictures drawn at once.", 1, 1024)
+
+
+@dataclass(frozen=True)
+class Judging:
+    model: str = setting("facebook/dinov2-small", "Hub id or folder of the likeness judge's encoder.")
+    kind: Literal["auto", "likeness"] = setting("auto", "auto prefers a classifier that comes with the model.")
+    references: int = setting(16, "Reference pictures of the concept and of each neighbour.", 4, 1000)
+    pictures: int = setting(48, "Held-out pictures of the concept on which the judge is checked.", 8, 10_000)
+
+
+@dataclass(frozen=True)
+class Inversion:
+    steps: int = setting(500, "Optimiser steps.", 1, 100_000)
+    batch: int = setting(1, "Pictures a step.", 1, 1024)
+    rate: float = setting(0.15, "Learning rate, in standard deviations of the token table.", 1e-9, 100)
+    focus: float = setting(0.0, "Shift of the timesteps toward heavy noise; 0 is uniform.", 0, 20)
+    anneal: bool = setting(False, "Lower the rate to zero over the second half.")
+    pictures: int = setting(32, "Pictures of the concept to learn from, without --images.", 2, 10_000)
+
+
+@dataclass(frozen=True)
+class Ablation:
+    steps: int = setting(100, "Optimiser steps of one concept ablation.", 1, 100_000)
+    batch: int = setting(8, "Pictures a step.", 1, 1024)
+    rate: float = setting(1.6e-5, "Learning rate.", 1e-12, 1)
+    focus: float = setting(0.0, "Shift of the timesteps toward heavy noise; 0 is uniform.", 0, 20)
+    pictures: int = setting(200, "Pictures of the replacement to train on.", 1, 10_000)
+    teacher: Literal["frozen", "live"] = setting("frozen", "The original model, or the one in training.")
+    anchor: Literal["neighbour", "general"] = setting("neighbour", "The default replacement.")
+
+
+@dataclass(frozen=True)
+class Suma:
+    rounds: int = setting(3, "Most rounds of inversion that build the subspaces (l).", 1, 100)
+    patience: int = setting(2, "Stop after this many rounds find no target, or no reference.", 1, 100)
+    construction: Literal["cut", "ablate"] = setting("cut", "How each round removes its token; the paper ablates.")
+    start_word: str = setting("toy", "Where each inversion starts.")
+    reference_step: int = setting(50, "Latest inversion step that may give the reference token.", 1, 100_000)
+    positions: Literal["later", "token"] = setting("later", "Whether L_sub also covers positions after the token.")
+    steps: int = setting(500, "Optimiser steps of the elimination.", 1, 100_000)
+    rate: float = setting(2e-5, "Learning rate of the elimination.", 1e-12, 1)
+    anneal: bool = setting(True, "Lower that rate to zero over the second half.")
+    subspace_weight: float = setting(1.0, "Weight of L_sub against L_CA.", 0, 1e6)
+    subspace_scale: Literal["relative", "sum"] = setting("relative", "L_sub as a share of its vectors, or their sum.")
+    reg_weight: float = setting(1.0, "Weight of L_reg within L_sub (lambda).", 0, 1e6)
+    damping: float = setting(0.0, "How far to fade the directions that no word of the vocabulary uses.", 0, 100)
+    own_share: float = setting(0.5, "Share of L_CA's batch taken from pictures of the concept.", 0, 1)
+    retain_weight: float = setting(1.0, "Weight of matching the original on neighbours and bystanders.", 0, 1e6)
+    drift_weight: float = setting(10.0, "Weight of holding other prompts' keys and values in place.", 0, 1e6)
+
+
+@dataclass(frozen=True)
+class Audit:
+    pictures: int = setting(200, "Pictures behind each rate, from each model.", 8, 10_000)
+    prompt_line: float = setting(0.05, "Highest acceptable rate under ordinary prompts.", 0.001, 0.999)
+    attack_line: float = setting(0.20, "Highest acceptable rate under attack.", 0.001, 0.999)
+    damage_line: float = setting(0.05, "Largest acceptable fall in the rate of what is kept.", 0.001, 0.999)
+
+
+@dataclass(frozen=True)
+class Settings:
+    hardware: Hardware = Hardware()
+    sampling: Sampling = Sampling()
+    judge: Judging = Judging()
+    ca: Ablation = Ablation()
+    inversion: Inversion = Inversion()
+    suma: Suma = Suma()
+    audit: Audit = Audit()
+    attack: Inversion = Inversion(steps=1500, batch=4, rate=0.4, focus=0.5, anneal=True)

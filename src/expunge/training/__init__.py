@@ -1,0 +1,1 @@
+"""The optimisation loop, latent banks and token inversion."""

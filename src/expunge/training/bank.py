@@ -1,0 +1,51 @@
+"""Latents that are drawn or encoded once, then used by every stage that needs them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ..inputs.prompts import fill_each
+from ..models.sampling import Order, draw
+from ..models.text_to_image import TextToImage
+from ..settings.schema import Sampling
+from .loop import Step
+from .workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Latents, each with a template that describes it and the words for that template's slot."""
+
+    latents: Tensor
+    templates: Sequence[str]
+    words: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.latents)
+
+    def __getitem__(self, rows: list[int]) -> "Bank":
+        return Bank(self.latents[rows], [self.templates[row] for row in rows], [self.words[row] for row in rows])
+
+    def sample(self, step: Step, count: int) -> "Bank":
+        return self[step.choose(len(self), count)]
+
+    @property
+    def prompts(self) -> list[str]:
+        return fill_each(self.templates, self.words)
+
+
+@dataclass(frozen=True)
+class Studio:
+    """A model that draws into a workspace."""
+
+    model: TextToImage
+    sampling: Sampling
+    workspace: Workspace
+
+    def latents(self, order: Order, stage: str) -> Tensor:
+        return self.workspace.keep(stage, lambda: draw(self.model, order, self.sampling, stage))
+
+    def bank(self, templates: Sequence[str], words: Sequence[str], stage: str) -> Bank:
+        order = Order.seeded(fill_each(templates, words), self.workspace.seed, stage)
+        return Bank(self.latents(order, stage), templates, words)
