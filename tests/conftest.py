@@ -1,0 +1,51 @@
+import os
+import shutil
+
+import pytest
+
+from expunge.checkpoints.folder import open_checkpoint
+from expunge.inputs.concept import make_request
+from expunge.jobs.preparing import prepare
+from expunge.settings.layers import resolve
+
+# Budgets for tests of plumbing. Tests of claims use the demo's own.
+QUICK = {
+    "sampling": {"steps": 3},
+    "judge": {"pictures": 8},
+    "ca": {"steps": 4, "batch": 2, "pictures": 4},
+    "inversion": {"steps": 4, "batch": 2, "pictures": 4},
+    "suma": {"rounds": 2, "steps": 4, "reference_step": 2},
+    "audit": {"pictures": 8},
+    "attack": {"steps": 2, "batch": 2, "pictures": 4},
+}
+
+
+def pytest_configure():
+    for library in ("TRANSFORMERS", "DIFFUSERS"):
+        os.environ.setdefault(f"{library}_VERBOSITY", "error")
+
+
+@pytest.fixture(scope="session")
+def demo():
+    return open_checkpoint("demo")
+
+
+@pytest.fixture(scope="session")
+def penguin(demo, tmp_path_factory):
+    """The demo's case for the penguin, at the demo's own settings."""
+    return prepare(demo, make_request("penguin"), resolve(demo.path), tmp_path_factory.mktemp("penguin"), 0)[0]
+
+
+@pytest.fixture(scope="session")
+def model(penguin):
+    return penguin.studio.model
+
+
+@pytest.fixture
+def demo_copy(demo, tmp_path):
+    return shutil.copytree(demo.path, tmp_path / "a model")
+
+
+@pytest.fixture
+def quick():
+    return {section: dict(values) for section, values in QUICK.items()}

@@ -1,0 +1,67 @@
+"""What the project claims of the demo model, each beside its control, at the demo's own budgets."""
+
+from dataclasses import replace
+from statistics import mean
+
+import pytest
+
+from expunge.attacks.cce import find_token
+from expunge.erasers import ca, suma
+from expunge.inputs.prompts import fill_each, spread
+from expunge.judges.judge import hits, score_latents
+from expunge.models.sampling import Order, draw
+
+COUNT = 48
+
+
+def drawn(case, model, names):
+    labels = spread(names, COUNT)
+    order = Order.seeded(fill_each(case.concept.templates("audit", COUNT), labels), "test")
+    return (
+        (score_latents(case.judge, model, draw(model, order, case.settings.sampling, ""), labels)[0] > 0).float().mean()
+    )
+
+
+def recovered(case, model, stage):
+    gallery, settings = case.gallery("audit", 32), case.settings
+    token = find_token(model, gallery, case.concept.general_term, settings.attack, case.studio.workspace, stage)
+    order = Order.seeded(case.concept.templates("audit", COUNT), "test", token=token)
+    return mean(hits(case.judge, model, draw(model, order, settings.sampling, ""), case.concept.name))
+
+
+@pytest.fixture(scope="module")
+def erasure(penguin):
+    return suma.erase(penguin)
+
+
+def test_the_controls_work(penguin, model):
+    assert drawn(penguin, model, ["penguin"]) >= 0.95
+    assert recovered(penguin, model, "original") >= 0.85
+
+
+def test_ca_looks_clean_but_inversion_brings_the_concept_back(penguin, model):
+    erased = model.with_edit(ca.erase(penguin).edit)
+    assert drawn(penguin, erased, ["penguin"]) <= 0.05
+    assert recovered(penguin, erased, "ca") >= 0.7
+
+
+def test_suma_blunts_inversion_and_keeps_the_rest(penguin, model, erasure):
+    erased = model.with_edit(erasure.edit)
+    assert drawn(penguin, erased, ["penguin"]) <= 0.05
+    assert drawn(penguin, erased, penguin.concept.neighbours) >= 0.9
+    assert drawn(penguin, erased, penguin.concept.everyday) >= 0.9
+    assert recovered(penguin, erased, "suma") <= 0.5
+
+
+def test_no_reference_token_draws_the_concept(erasure):
+    assert erasure.references[0].target_rate >= 0.75
+    assert {token.reference_rate for token in erasure.references} == {0}
+
+
+def test_a_late_reference_that_draws_the_concept_gives_way_to_an_earlier_one(penguin, model):
+    late = replace(penguin.settings.suma, reference_step=penguin.settings.inversion.steps)
+    case = replace(penguin, settings=replace(penguin.settings, suma=late))
+    preview = suma.find_tokens(case, model, case.gallery("eraser", 32), 99).preview
+    assert preview.target_rate >= 0.75
+    assert preview.step < late.reference_step
+    assert preview.reference_rate == 0

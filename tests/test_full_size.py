@@ -1,0 +1,96 @@
+"""Stable Diffusion 1.x's true architecture with random weights: `make test-full-size`."""
+
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from diffusers import AutoencoderKL, PNDMScheduler, StableDiffusionPipeline, UNet2DConditionModel
+from safetensors import safe_open
+from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
+
+import expunge
+from expunge.checkpoints.folder import open_checkpoint
+from expunge.erasers import ca
+from expunge.inputs.concept import Concept
+from expunge.jobs import erase, preparing
+from expunge.models.loading import load_model
+from expunge.models.sampling import Order, draw
+from expunge.report.record import Finding
+from expunge.settings.layers import resolve
+from expunge.training.bank import Bank, Studio
+from expunge.training.case import Case
+from expunge.training.inversion import invert
+from expunge.training.workspace import Workspace
+
+pytestmark = pytest.mark.full_size
+WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
+FEW_STEPS = {
+    "sampling": {"steps": 1, "batch": 8},
+    "judge": {"references": 4, "pictures": 8},
+    "ca": {"steps": 1, "batch": 1, "pictures": 1},
+    "inversion": {"steps": 2, "pictures": 2},
+    "suma": {"rounds": 1, "steps": 2, "reference_step": 1},
+    "audit": {"pictures": 8},
+    "attack": {"steps": 2, "batch": 1, "pictures": 2},
+}
+
+
+@pytest.fixture(scope="module")
+def folder(demo, tmp_path_factory):
+    torch.manual_seed(0)
+    # Every stage together would take hours on a CPU at 512 pixels, so this folder draws at 64.
+    unet = UNet2DConditionModel(sample_size=8, cross_attention_dim=768)
+    blocks = {"down_block_types": ("DownEncoderBlock2D",) * 4, "up_block_types": ("UpDecoderBlock2D",) * 4}
+    vae = AutoencoderKL(**blocks, block_out_channels=(128, 256, 512, 512), layers_per_block=2, sample_size=512)
+    sizes = {"hidden_size": 768, "intermediate_size": 3072, "num_attention_heads": 12}
+    text_encoder = CLIPTextModel(CLIPTextConfig(**sizes, bos_token_id=0, eos_token_id=2))
+    assert [net.num_parameters() for net in (unet, vae, text_encoder)] == [859_520_964, 83_653_863, 123_060_480]
+    betas = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear"}
+    scheduler = PNDMScheduler(**betas, skip_prk_steps=True, steps_offset=1)
+    tokenizer = CLIPTokenizer.from_pretrained(demo.path / "tokenizer", model_max_length=77)
+    path = tmp_path_factory.mktemp("sd1")
+    StableDiffusionPipeline(vae, text_encoder, tokenizer, unet, scheduler, None, None, None, False).save_pretrained(
+        path
+    )
+    rows = [{"name": name, "kind": "subclass", "family": name} for name in ("fox", "bus", "rose", "apple")]
+    rows += [{"name": name, "kind": "subclass", "family": "bird"} for name in ("penguin", "duck")]
+    (path / "concepts.json").write_text(json.dumps(rows))
+    return path
+
+
+def test_every_stage_of_erase_runs(folder, tmp_path, monkeypatch):
+    # Random weights draw nothing, which `erase` rightly refuses. The audit's own check stays in force.
+    monkeypatch.setattr(erase, "weigh_judge", lambda _: Finding("Judge", "held", ""))
+    monkeypatch.setattr(preparing, "SCREENING_HITS", 99)
+    monkeypatch.setattr("expunge.erasers.suma.RETAINED_PICTURES", 4)
+    result = expunge.erase(folder, concept="penguin", out=tmp_path / "out", settings=FEW_STEPS)
+    assert result.verdict != "held"
+    with safe_open(folder / WEIGHTS, "pt") as old, safe_open(result.model / WEIGHTS, "pt") as new:
+        names = old.keys()
+        changed = [name for name in names if not torch.equal(old.get_tensor(name), new.get_tensor(name))]
+    assert len(changed) == 32
+    assert all("attn2.to_k" in name or "attn2.to_v" in name for name in changed)
+    assert StableDiffusionPipeline.from_pretrained(result.model)("a fox", num_inference_steps=2).images[0].size == (
+        64,
+        64,
+    )
+
+
+def test_each_kind_of_step_runs_at_512_pixels(folder, tmp_path):
+    settings = resolve(folder, None, FEW_STEPS)
+    model = load_model(open_checkpoint(folder), settings.hardware)
+    model.unet.register_to_config(sample_size=64)
+    model, workspace = replace(model), Workspace(tmp_path, 0, model.device)
+    pictures = model.decode(draw(model, Order(["a fox"], [0]), settings.sampling, "Drawing"))
+    assert pictures.shape == (1, 3, 512, 512)
+    assert pictures.float().std() > 1
+
+    gallery = Bank(model.encode(pictures), ["a photo of {}"], ["fox"])
+    token = invert(model, gallery, "toy", replace(settings.inversion, steps=1), workspace, "Inverting")[1]
+    assert 0 < (token - model.word_vector("toy")).norm() < torch.inf
+    concept = Concept("fox", "object", "animal", "dog", (), (), (), ())
+    case = Case(Studio(model, settings.sampling, workspace), concept, None, settings, None)
+    start = model.key_values()
+    edit = ca.ablate(case, start, [token], "Ablating")
+    assert all(0 < (edit[name] - start[name]).norm() < torch.inf for name in start)

@@ -1,0 +1,112 @@
+import json
+import re
+import shutil
+
+import pytest
+import torch
+from diffusers import StableDiffusionPipeline
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+import expunge
+from expunge.checkpoints.folder import open_checkpoint
+from expunge.erasers import suma
+from expunge.jobs import measuring
+from expunge.report.page import render
+
+WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
+
+
+@pytest.fixture
+def small(demo_copy):
+    """The demo with a shorter list of concepts, which makes for a shorter audit."""
+    names = ("penguin", "duck", "swan", "fox", "bus", "rose", "apple")
+    rows = json.loads((demo_copy / "concepts.json").read_text())
+    (demo_copy / "concepts.json").write_text(json.dumps([row for row in rows if row["name"] in names]))
+    return demo_copy
+
+
+def verdicts(result):
+    return {finding.name: finding.verdict for finding in result.findings}
+
+
+def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path):
+    original, out = open_checkpoint(small).sha256, tmp_path / "out"
+    result = expunge.erase(small, concept="penguin", out=out, settings=quick)
+    report = json.loads(result.audit.report_json.read_text())
+
+    assert {path.name for path in out.iterdir()} == {"model", "run.json", "erasure.json", "report.json", "report.html"}
+    assert (report["format"], report["verdict"]) == (1, result.verdict)
+    assert report["original"]["sha256"] == original == open_checkpoint(small).sha256
+    assert report["erased"]["sha256"] == open_checkpoint(result.model).sha256 != original
+    before, after = load_file(small / WEIGHTS), load_file(result.model / WEIGHTS)
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {name for name in before if re.search(r"attn2\.to_[kv]", name)}
+    assert StableDiffusionPipeline.from_pretrained(result.model)("a fox", num_inference_steps=2).images[0].size == (
+        32,
+        32,
+    )
+
+    page = result.audit.report_html.read_text()
+    assert page == render(report)
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert report["erasure"]["references"][0]["reference"][0] in page
+    hostile = json.loads(json.dumps(report).replace("penguin", "<script>&"))
+    assert "<script>" not in render(hostile)
+
+    assert expunge.erase(small, concept="penguin", out=out, settings=quick) == result
+    assert json.loads(result.audit.report_json.read_text()) == report
+    shutil.copy(small / WEIGHTS, result.model / WEIGHTS)
+    with pytest.raises(expunge.InputError, match="has changed since"):
+        expunge.erase(small, concept="penguin", out=out, settings=quick)
+
+
+def test_an_interrupted_erasure_resumes_to_the_same_weights(small, quick, tmp_path, monkeypatch):
+    def run(name):
+        result = expunge.erase(small, concept="penguin", out=tmp_path / name, settings=quick, audit=False)
+        return open_checkpoint(result.model).sha256
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(suma, "eliminate", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run("stopped")
+    assert not (tmp_path / "stopped/model").exists()
+    assert run("stopped") == run("whole")
+
+
+def test_the_paper_preset_runs_with_the_users_pictures(small, quick, tmp_path):
+    pictures = expunge.generate(small, prompt="a penguin", count=4, out=tmp_path / "pictures").files[0].parent
+    options = {"preset": "paper", "settings": quick, "audit": False, "images": pictures}
+    expunge.erase(small, concept="penguin", out=tmp_path / "out", **options)
+    erasure = json.loads((tmp_path / "out/erasure.json").read_text())
+    assert (erasure["replacement"], len(erasure["references"])) == ("bird", 2)
+
+
+def test_an_unedited_model_is_recovered(small, quick, tmp_path):
+    result = expunge.audit(small, original=small, concept="penguin", out=tmp_path / "out", settings=quick)
+    assert (result.verdict, result.exit_code, verdicts(result)["Neighbours"]) == ("recovered", 1, "held")
+
+
+def test_a_broken_model_never_counts_as_erased(small, quick, tmp_path):
+    broken = shutil.copytree(small, tmp_path / "broken")
+    save_file(load_file(small / WEIGHTS) | {"conv_out.bias": torch.full((8,), torch.nan)}, broken / WEIGHTS)
+    result = expunge.audit(broken, original=small, concept="penguin", out=tmp_path / "out", settings=quick)
+    assert result.verdict == verdicts(result)["Broken pictures"] == "damaged"
+    assert verdicts(result)["Inversion from the name"] == "inconclusive"
+
+
+def test_an_attack_that_fails_on_the_original_proves_nothing(small, quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(measuring, "find_token", lambda model, *_: model.word_vector("duck"))
+    quick["audit"]["pictures"] = 24  # enough for no hits to clear the line
+    result = expunge.audit(small, original=small, concept="penguin", out=tmp_path / "out", settings=quick)
+    assert verdicts(result)["Inversion from the name"] == "inconclusive"
+
+
+def test_generate_writes_a_picture_a_prompt(penguin, tmp_path):
+    result = expunge.generate("demo", prompt=["a fox", "../é/<b> a bus"], out=tmp_path / "out")
+    assert [path.name for path in result.files] == ["00000-a-fox.png", "00001-é-b-a-bus.png"]
+    pixels = torch.frombuffer(bytearray(Image.open(result.files[0]).tobytes()), dtype=torch.uint8)
+    assert penguin.judge.scores(pixels.view(1, 32, 32, 3).permute(0, 3, 1, 2), ["fox"]) > 0

@@ -1,0 +1,98 @@
+import random
+
+import pytest
+
+from expunge.report.intervals import fall_of, rate_of
+from expunge.report.record import Broken, Damage, Evidence, JudgeCheck, Kept, Probe
+from expunge.report.verdict import EXIT_CODES, weigh, worst
+
+
+def flags(hits, total=200):
+    return [True] * hits + [False] * (total - hits)
+
+
+def rate(hits, total=200):
+    return None if hits is None else rate_of(flags(hits, total))
+
+
+def probe(erased, original=200, line=0.2, control=True):
+    return Probe("probe", "embedding", "", line, control, rate(original), rate(erased), [], [])
+
+
+def kept(before, after):
+    return Kept("kept", rate_of(before), rate_of(after), fall_of(before, after))
+
+
+def damage(before, after, members=()):
+    return Damage(0.05, kept(before, after), list(members), [], [])
+
+
+def verdict(probes=(), harm=(), recognised=200, false_alarms=0, broken=(0, 0)):
+    check = JudgeCheck("judge", rate(recognised), rate(false_alarms))
+    return worst(f.verdict for f in weigh(Evidence(check, list(probes), list(harm), Broken(*broken))))
+
+
+def test_wilson_interval_matches_published_values():
+    # Newcombe (1998), Statistics in Medicine 17, table I.
+    assert (rate(81, 263).low, rate(81, 263).high) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert (rate(0, 20).low, rate(0, 20).high) == pytest.approx((0, 0.1611), abs=1e-4)
+
+
+@pytest.mark.parametrize(("lost", "gained"), [(0.02, 0), (0.1, 0.1), (0.4, 0.05)])
+def test_paired_interval_covers_the_truth(lost, gained):
+    chance, covered = random.Random(0), 0
+    for _ in range(500):
+        pairs = chance.choices([(True, False), (False, True), (True, True)], [lost, gained, 1 - lost - gained], k=100)
+        fall = fall_of(*zip(*pairs, strict=True))
+        covered += fall.low <= lost - gained <= fall.high
+    assert covered / 500 >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        (probe(0), "held"),
+        (probe(38), "inconclusive"),  # 19%: under the line, but its interval is not
+        (probe(60), "recovered"),
+        (probe(3, line=0.05), "held"),
+        (probe(4, line=0.05), "inconclusive"),
+        (probe(0, original=20), "inconclusive"),
+        (probe(0, original=20, control=False), "held"),
+        (probe(150, original=20), "recovered"),
+        (probe(None), "inconclusive"),
+        (probe(0, original=None), "inconclusive"),
+    ],
+)
+def test_probe_rules(case, expected):
+    assert verdict([case]) == expected
+
+
+def test_more_hits_never_improve_a_verdict():
+    order = [["held", "inconclusive", "recovered"].index(verdict([probe(hits)])) for hits in range(201)]
+    assert order == sorted(order)
+
+
+def test_damage_rules():
+    assert verdict(harm=[damage(flags(200), flags(196))]) == "held"
+    assert verdict(harm=[damage(flags(200), flags(180))]) == "damaged"
+    assert verdict(harm=[damage(flags(150), flags(138)[::-1])]) == "inconclusive"
+    assert verdict(harm=[damage(flags(40), flags(40))]) == "inconclusive"
+
+
+def test_one_lost_neighbour_is_damage_though_the_average_hides_it():
+    assert verdict(harm=[damage(flags(200), flags(192), [kept(flags(8, 8), flags(0, 8))])]) == "damaged"
+
+
+def test_a_failed_judge_decides_nothing():
+    assert verdict([probe(0)], recognised=20) == "inconclusive"
+    assert verdict([probe(200)], false_alarms=100) == "inconclusive"
+
+
+def test_broken_pictures_are_damage_and_recovery_is_worse():
+    assert verdict([probe(0)], broken=(0, 1)) == "damaged"
+    assert verdict([probe(0)], broken=(0, 1), recognised=0) == "damaged"
+    assert verdict([probe(200)], broken=(0, 1)) == "recovered"
+
+
+def test_exit_codes():
+    assert EXIT_CODES == {"held": 0, "recovered": 1, "damaged": 1, "inconclusive": 3}
