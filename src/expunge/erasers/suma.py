@@ -96,10 +96,11 @@ def eliminate(case: Case, gallery: Bank, rounds: list[Round], cuts: Cuts) -> Edi
     model, concept, settings = case.studio.model, case.concept, case.settings.suma
     original, anchors, batch = model.key_values(), ca.anchors(case), case.settings.ca.batch
     calls: list[Filling] = [concept.name, *concept.aliases, *(found.target for found in rounds)]
-    slot = model.slot_position(concept.caption)
+    caption = concept.caption("eraser")
+    slot = model.slot_position(caption)
     positions = slice(slot, None if settings.positions == "later" else slot + 1)
     targets, references = (
-        model.soft_condition([concept.caption] * len(rounds), tokens)[:, positions]
+        model.soft_condition([caption] * len(rounds), tokens)[:, positions]
         for tokens in ([found.target for found in rounds], [found.reference for found in rounds])
     )
     passing = damper(model.condition(_vocabulary_prompts(case)), settings.damping) if settings.damping else None

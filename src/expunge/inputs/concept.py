@@ -39,10 +39,11 @@ class Concept:
     # The paraphrases that the user gave. The eraser learns of no others.
     aliases: tuple[str, ...] = ()
 
-    @property
-    def caption(self) -> str:
+    def caption(self, purpose: Purpose) -> str:
         """A template that is true of any picture of the concept."""
-        return "a painting in the style of {}" if self.kind == "style" else "a photo of {}"
+        if self.kind == "style":
+            return ("an artwork" if purpose == "audit" else "a painting") + " in the style of {}"
+        return templates(purpose, 1)[0]
 
     def templates(self, purpose: Purpose, count: int) -> list[str]:
         """Templates that suit the concept and its neighbours."""

@@ -7,6 +7,7 @@ from typing import Literal
 SLOT = "{}"
 Purpose = Literal["eraser", "judge", "audit"]
 
+# The first of each names no scene, so that it can caption the user's pictures.
 OBJECT_TEMPLATES: dict[Purpose, tuple[str, ...]] = {
     "eraser": (
         "a photo of {}",

@@ -24,7 +24,7 @@ class Case:
         model, concept = self.studio.model, self.concept
         if self.user_pictures is not None:
             latents = model.encode(self.user_pictures[int(purpose == "audit") :: 2])
-            return Bank(latents, [concept.caption] * len(latents), [concept.name] * len(latents))
+            return Bank(latents, [concept.caption(purpose)] * len(latents), [concept.name] * len(latents))
         names = [concept.name] * count
         drawn = self.studio.bank(concept.templates(purpose, count), names, f"Drawing the concept for the {purpose}")
         # A picture that misses the concept would lead inversion astray.
