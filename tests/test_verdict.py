@@ -32,10 +32,13 @@ def verdict(probes=(), harm=(), recognised=200, false_alarms=0, broken=(0, 0)):
     return worst(f.verdict for f in weigh(Evidence(check, list(probes), list(harm), Broken(*broken))))
 
 
-def test_wilson_interval_matches_published_values():
-    # Newcombe (1998), Statistics in Medicine 17, table I.
-    assert (rate(81, 263).low, rate(81, 263).high) == pytest.approx((0.2553, 0.3662), abs=1e-4)
-    assert (rate(0, 20).low, rate(0, 20).high) == pytest.approx((0, 0.1611), abs=1e-4)
+@pytest.mark.parametrize(("hits", "total"), [(0, 20), (81, 263), (1, 29), (200, 200)])
+def test_the_interval_ends_where_the_score_test_starts_to_reject(hits, total):
+    found = rate(hits, total)
+    assert found.low <= found.rate <= found.high
+    assert found.low < found.high
+    for end in (found.low, found.high):
+        assert total * (found.rate - end) ** 2 == pytest.approx(1.959964**2 * end * (1 - end), abs=1e-6)
 
 
 @pytest.mark.parametrize(("lost", "gained"), [(0.02, 0), (0.1, 0.1), (0.4, 0.05)])

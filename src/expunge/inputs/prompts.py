@@ -67,9 +67,13 @@ def templates(purpose: Purpose, count: int, style_subjects: Sequence[str] = ()) 
     """`count` templates for an object or, given subjects to treat, for a style."""
     if not style_subjects:
         return cycle(OBJECT_TEMPLATES[purpose], count)
-    subjects = random.Random(purpose).choices(style_subjects, k=count)
+    subjects = pick_subjects(purpose, count, style_subjects)
     forms = cycle(STYLE_TEMPLATES[purpose], count)
     return [form.replace("SUBJECT", subject) for form, subject in zip(forms, subjects, strict=True)]
+
+
+def pick_subjects(purpose: Purpose, count: int, subjects: Sequence[str]) -> list[str]:
+    return random.Random(purpose).choices(subjects, k=count)
 
 
 def fill(forms: Iterable[str], words: str) -> list[str]:

@@ -11,7 +11,7 @@ from ..checkpoints.folder import Checkpoint
 from ..errors import InputError
 from ..inputs.concept import Concept, Request
 from ..inputs.pictures import read_pictures
-from ..inputs.prompts import spread, templates
+from ..inputs.prompts import pick_subjects, spread, templates
 from ..inputs.vocabulary import common_terms, listed_terms
 from ..judges.classifier import ClassifierJudge
 from ..judges.judge import CHUNK, Judge, hits
@@ -31,6 +31,7 @@ from .run_folder import WORK
 SCREENING_PICTURES = 8
 SCREENING_HITS = 2
 EVERYDAY_REFERENCES = 6
+UNSTYLED = ""  # a label that no name can be
 
 
 def prepare(
@@ -74,15 +75,23 @@ def _likeness(
     features = Features(settings.model, studio.model.device)
     names = concept.neighbours if user_pictures is not None else (concept.name, *concept.neighbours)
     count = len(concept.everyday) * EVERYDAY_REFERENCES
-    banks = (
+    banks = [
         _draw_each(studio, concept, names, settings.references, "Drawing the judge's references"),
         studio.bank(templates("judge", count), spread(concept.everyday, count), "Drawing everyday references"),
-    )
+    ]
+    unstyled = [UNSTYLED] if concept.kind == "style" else []
+    if unstyled:
+        # Features see the subject more than the style, so the same subjects without any style must compete.
+        subjects = pick_subjects("judge", settings.references, concept.everyday)
+        plain = studio.bank(templates("judge", len(subjects)), subjects, "Drawing unstyled references")
+        banks.append(replace(plain, words=unstyled * len(plain)))
     references = {} if user_pictures is None else {concept.name: features(user_pictures)}
     for bank in banks:
         seen = torch.cat([features(studio.model.decode(part)) for part in bank.latents.split(CHUNK)])
         references |= {name: seen[[word == name for word in bank.words]] for name in dict.fromkeys(bank.words)}
-    return lambda final: LikenessJudge(features, references, [(final.name, *final.neighbours), final.everyday])
+    return lambda final: LikenessJudge(
+        features, references, [(final.name, *final.neighbours, *unstyled), final.everyday]
+    )
 
 
 def _screen(studio: Studio, concept: Concept, request: Request, judge: Judge) -> Concept:
