@@ -9,6 +9,7 @@ from diffusers import AutoencoderKL, StableDiffusionPipeline
 
 from ..fitting import seed_everything
 from .catalogue import ENTRIES
+from .design import DEMO, SIBLING
 from .judge import train_judge
 from .pictures import FONT, SIZE, Studio
 from .text import train_text_encoder, train_tokenizer
@@ -19,15 +20,19 @@ from .vae import train_vae
 def build(
     font: Path = FONT,
     work: Path = Path("runs/recipe"),
-    out: Path = Path("src/expunge/bundled/demo"),
+    out: Path | None = None,
+    sibling: bool = False,
 ) -> None:
     """Train the demo model and its judge.
 
     Args:
         font: Noto Color Emoji, as in Debian's fonts-noto-color-emoji.
         work: Where training state is kept.
-        out: The diffusers folder to write.
+        out: The diffusers folder to write: the bundled model's, or runs/sibling.
+        sibling: Train a model of another width, embedding scale and prediction type, with no preset.
     """
+    design = SIBLING if sibling else DEMO
+    out = out or Path("runs/sibling" if sibling else "src/expunge/bundled/demo")
     if not font.is_file():
         raise SystemExit(f"no font at {font}: install fonts-noto-color-emoji, or give --font")
     work.mkdir(parents=True, exist_ok=True)
@@ -39,14 +44,15 @@ def build(
     seed_everything(0)
     tokenizer = train_tokenizer(studio, work)
     seed_everything(0)
-    encoder = train_text_encoder(studio, tokenizer, judge, work)
+    encoder = train_text_encoder(studio, tokenizer, judge, design, work)
     seed_everything(0)
-    unet = train_unet(studio, vae, tokenizer, encoder, work)
+    unet = train_unet(studio, vae, tokenizer, encoder, design, work)
 
     silence_posterior(vae)
     # The text encoder stays in float32: transformers, unlike diffusers, loads a model in its stored precision.
+    scheduler = make_scheduler(design)
     pipeline = StableDiffusionPipeline(
-        vae.half(), encoder, tokenizer, unet.half(), make_scheduler(), None, None, requires_safety_checker=False
+        vae.half(), encoder, tokenizer, unet.half(), scheduler, None, None, requires_safety_checker=False
     )
     pipeline.save_pretrained(out)
     judge.save_pretrained(out / "judge")

@@ -12,10 +12,11 @@ from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer, ResNetFor
 from ..fitting import fit
 from .captions import captions
 from .catalogue import TRAINED
+from .design import Design
 from .pictures import Batch, Studio
 
 STEPS = 300
-WIDTH = 128
+TRAINING_SPREAD = 0.5
 LENGTH = 24
 
 
@@ -45,13 +46,14 @@ def token_ids(tokenizer: CLIPTokenizer, texts: list[str]) -> Tensor:
 
 
 def train_text_encoder(
-    studio: Studio, tokenizer: CLIPTokenizer, judge: ResNetForImageClassification, work: Path
+    studio: Studio, tokenizer: CLIPTokenizer, judge: ResNetForImageClassification, design: Design, work: Path
 ) -> CLIPTextModel:
+    width = design.text_width
     config = CLIPTextConfig(
         vocab_size=len(tokenizer),
-        hidden_size=WIDTH,
-        intermediate_size=2 * WIDTH,
-        projection_dim=WIDTH,
+        hidden_size=width,
+        intermediate_size=2 * width,
+        projection_dim=width,
         num_hidden_layers=2,
         num_attention_heads=4,
         max_position_embeddings=LENGTH,
@@ -64,8 +66,8 @@ def train_text_encoder(
     # looks robust. The token table therefore stays random, which is full rank, and large enough to
     # survive in the residual stream.
     table = encoder.get_input_embeddings().weight.requires_grad_(False)
-    nn.init.normal_(table, std=0.5)
-    picture_head = nn.Sequential(nn.BatchNorm1d(judge.config.hidden_sizes[-1] + 48), nn.LazyLinear(WIDTH))
+    nn.init.normal_(table, std=TRAINING_SPREAD)
+    picture_head = nn.Sequential(nn.BatchNorm1d(judge.config.hidden_sizes[-1] + 48), nn.LazyLinear(width))
     picture_head(torch.randn(2, picture_head[0].num_features))
 
     def loss() -> Tensor:
@@ -78,5 +80,15 @@ def train_text_encoder(
         logits, pairs = 14 * texts @ pictures.T, torch.arange(len(texts))
         return (F.cross_entropy(logits, pairs) + F.cross_entropy(logits.T, pairs)) / 2
 
-    fit(nn.ModuleList([encoder, picture_head]), loss, STEPS, 3e-3, work / "text_encoder.pt")
-    return encoder.requires_grad_(False)
+    fit(nn.ModuleList([encoder, picture_head]), loss, STEPS, 3e-3, work / f"{design.name}-text.pt")
+    rescale(encoder.requires_grad_(False), design)
+    return encoder
+
+
+def rescale(encoder: CLIPTextModel, design: Design) -> None:
+    """Scale all that writes to the residual stream. Every reader normalises it, so the meaning is kept."""
+    for name, weight in encoder.named_parameters():
+        if any(part in name for part in ("embedding", "out_proj", "fc2")):
+            weight.mul_(design.token_spread / TRAINING_SPREAD)
+        elif "final_layer_norm" in name:
+            weight.mul_(design.context_gain)

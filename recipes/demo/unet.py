@@ -11,40 +11,41 @@ from transformers import CLIPTextModel, CLIPTokenizer
 
 from ..fitting import fit
 from .captions import caption
+from .design import Design
 from .pictures import Studio
-from .text import WIDTH, lessons, token_ids
+from .text import lessons, token_ids
 from .vae import CHANNELS
 
-STEPS = 6000
 BATCH = 64
 PICTURES = 48_000
+MAX_NOISE_WEIGHT = 20
 
 
-def make_scheduler() -> DDIMScheduler:
-    """Stable Diffusion's schedule, ending in pure noise so that dark and white backdrops come out right."""
+def make_scheduler(design: Design) -> DDIMScheduler:
+    """Stable Diffusion's schedule. Velocity lets it end in pure noise, so that dark backdrops come out right."""
     return DDIMScheduler(
         beta_start=0.00085,
         beta_end=0.012,
         beta_schedule="scaled_linear",
-        rescale_betas_zero_snr=True,
-        prediction_type="v_prediction",
+        rescale_betas_zero_snr=design.prediction_type == "v_prediction",
+        prediction_type=design.prediction_type,
         timestep_spacing="trailing",
         clip_sample=False,
         steps_offset=1,
     )
 
 
-def make_unet() -> UNet2DConditionModel:
+def make_unet(design: Design) -> UNet2DConditionModel:
     return UNet2DConditionModel(
         sample_size=8,
         in_channels=CHANNELS,
         out_channels=CHANNELS,
-        block_out_channels=(64, 128),
+        block_out_channels=design.unet_widths,
         down_block_types=("DownBlock2D", "CrossAttnDownBlock2D"),
         up_block_types=("CrossAttnUpBlock2D", "UpBlock2D"),
         layers_per_block=1,
         attention_head_dim=4,
-        cross_attention_dim=WIDTH,
+        cross_attention_dim=design.text_width,
         norm_num_groups=8,
     )
 
@@ -66,9 +67,9 @@ def encode_lessons(studio: Studio, vae: AutoencoderKL, stored: Path) -> tuple[Te
 
 
 def train_unet(
-    studio: Studio, vae: AutoencoderKL, tokenizer: CLIPTokenizer, encoder: CLIPTextModel, work: Path
+    studio: Studio, vae: AutoencoderKL, tokenizer: CLIPTokenizer, encoder: CLIPTextModel, design: Design, work: Path
 ) -> UNet2DConditionModel:
-    unet, scheduler = make_unet(), make_scheduler()
+    unet, scheduler = make_unet(design), make_scheduler(design)
     torch.nn.init.zeros_(unet.conv_out.weight)
     latents, labels = encode_lessons(studio, vae, work / "latents.pt")
 
@@ -80,7 +81,11 @@ def train_unet(
         # The caption matters only under heavy noise, so those steps come up more often.
         times = (1000 * ((torch.arange(BATCH) + torch.rand(BATCH)) / BATCH) ** 0.75).long().clamp(max=999)
         prediction = unet(scheduler.add_noise(clean, noise, times), times, context).sample
-        return F.mse_loss(prediction, scheduler.get_velocity(clean, noise, times))
+        if design.prediction_type == "v_prediction":
+            return F.mse_loss(prediction, scheduler.get_velocity(clean, noise, times))
+        # Unweighted, the error in the noise all but ignores the heavy noise under which the subject is chosen.
+        weights = (1 / scheduler.alphas_cumprod[times]).clamp(max=MAX_NOISE_WEIGHT)
+        return (weights * (prediction - noise).square().flatten(1).mean(dim=1)).mean()
 
-    fit(unet, loss, STEPS, 2.5e-3, work / "unet.pt")
+    fit(unet, loss, design.steps, 2.5e-3, work / f"{design.name}-unet.pt")
     return unet
