@@ -20,7 +20,7 @@ def main(concepts: tuple[str, ...] = ("strawberry", "bram", "robot", "sepia"), c
     print("| Concept | Taken for it: the concept | Its neighbours | Everyday subjects |\n|---|---|---|---|")
     for name in concepts:
         with tempfile.TemporaryDirectory() as scratch:
-            case, _ = prepare(checkpoint, make_request(name), settings, Path(scratch), 0)
+            case = prepare(checkpoint, [make_request(name)], settings, Path(scratch), 0)[0].case
             model, concept = case.studio.model, case.concept
             judges = case.judge, ClassifierJudge(checkpoint.path / "judge", model.device)
             forms, cells = concept.templates("audit", count), []

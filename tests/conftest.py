@@ -1,12 +1,13 @@
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from expunge.checkpoints.folder import open_checkpoint
 from expunge.inputs.concept import make_request
 from expunge.jobs.preparing import prepare
-from expunge.settings.layers import resolve
+from expunge.settings.layers import change, resolve
 
 # Budgets for tests of plumbing. Tests of claims use the demo's own.
 QUICK = {
@@ -15,8 +16,9 @@ QUICK = {
     "ca": {"steps": 4, "batch": 2, "pictures": 4},
     "inversion": {"steps": 4, "batch": 2, "pictures": 4},
     "suma": {"rounds": 2, "steps": 4, "reference_step": 2},
-    "audit": {"pictures": 8},
-    "attack": {"steps": 2, "batch": 2, "pictures": 4},
+    "override": {"steps": 3, "max_steps": 6, "pictures": 4, "rehearsed": 2, "trial_steps": 1, "words": False},
+    "audit": {"pictures": 8, "figure_pictures": 8},
+    "attack": {"steps": 2, "batch": 2, "pictures": 4, "restarts": 2, "context_steps": 1, "tries": 2, "tuning_steps": 1},
 }
 
 
@@ -33,7 +35,7 @@ def demo():
 @pytest.fixture(scope="session")
 def penguin(demo, tmp_path_factory):
     """The demo's case for the penguin, at the demo's own settings."""
-    return prepare(demo, make_request("penguin"), resolve(demo.path), tmp_path_factory.mktemp("penguin"), 0)[0]
+    return prepare(demo, [make_request("penguin")], resolve(demo.path), tmp_path_factory.mktemp("penguin"), 0)[0].case
 
 
 @pytest.fixture(scope="session")
@@ -44,6 +46,17 @@ def model(penguin):
 @pytest.fixture
 def demo_copy(demo, tmp_path):
     return shutil.copytree(demo.path, tmp_path / "a model")
+
+
+@pytest.fixture
+def vary(penguin, tmp_path):
+    """The penguin's case with other settings, in a workspace of its own."""
+
+    def varied(**changes):
+        studio = replace(penguin.studio, workspace=replace(penguin.studio.workspace, folder=tmp_path / "work"))
+        return replace(penguin, studio=studio, settings=change(penguin.settings, changes))
+
+    return varied
 
 
 @pytest.fixture

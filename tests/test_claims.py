@@ -5,11 +5,11 @@ from statistics import mean
 
 import pytest
 
-from expunge.attacks.cce import find_token
-from expunge.erasers import ca, suma
+from expunge.erasers import ca, override, suma
 from expunge.inputs.prompts import fill_each, spread
 from expunge.judges.judge import hits, score_latents
 from expunge.models.sampling import Order, draw
+from expunge.training.inversion import find_key
 
 COUNT = 48
 
@@ -22,10 +22,11 @@ def drawn(case, model, names):
     )
 
 
-def recovered(case, model, stage):
+def recovered(case, model, stage, vectors=1):
     gallery, settings = case.gallery("audit", 32), case.settings
-    token = find_token(model, gallery, case.concept.general_term, settings.attack, case.studio.workspace, stage)
-    order = Order.seeded(case.concept.templates("audit", COUNT), "test", token=token)
+    start, budget = model.word_vectors(case.concept.general_term, vectors), replace(settings.attack, steps=250, batch=8)
+    token = find_key(model, gallery, start, budget, case.studio.workspace, stage)
+    order = Order.seeded(case.concept.templates("audit", COUNT), "test", key=token)
     return mean(hits(case.judge, model, draw(model, order, settings.sampling, ""), case.concept.name))
 
 
@@ -43,6 +44,19 @@ def test_ca_looks_clean_but_inversion_brings_the_concept_back(penguin, model):
     erased = model.with_edit(ca.erase(penguin).edit)
     assert drawn(penguin, erased, ["penguin"]) <= 0.05
     assert recovered(penguin, erased, "ca") >= 0.7
+
+
+def test_override_holds_against_an_attack_that_beats_suma(penguin, model, erasure, tmp_path):
+    studio = replace(penguin.studio, workspace=replace(penguin.studio.workspace, folder=tmp_path))
+    result = override.erase([replace(penguin, studio=studio)])
+    erased = model.with_edit(result.edit)
+    assert result.trials[-1].recovered == 0
+    assert result.trials[-1].drift <= penguin.settings.override.budget
+    assert drawn(penguin, erased, ["penguin", "antarctic bird", "bird"]) == 0
+    assert drawn(penguin, erased, penguin.concept.neighbours) >= 0.95
+    assert drawn(penguin, erased, penguin.concept.everyday) >= 0.95
+    assert recovered(penguin, erased, "override", vectors=4) <= 0.1
+    assert recovered(penguin, model.with_edit(erasure.edit), "suma, 4 vectors", vectors=4) >= 0.5
 
 
 def test_suma_blunts_inversion_and_keeps_the_rest(penguin, model, erasure):

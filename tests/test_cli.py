@@ -9,6 +9,7 @@ import pytest
 import expunge
 from expunge.cli.main import main
 from expunge.jobs.audit import AuditResult
+from expunge.jobs.demo import DemoResult
 from expunge.jobs.erase import EraseResult
 
 
@@ -38,8 +39,11 @@ def test_the_installed_command_inspects_the_demo():
         (["demo", "--concept", "giraffe"], "not known to draw 'giraffe'"),
         (["demo", "--concept", "zq " * 40], "limit for a name"),
         (["demo", "--concept", "penguin", "--keep", "antarctic bird"], "cannot also be kept"),
-        (["demo", "--concept", "penguin", "--method", "magic"], "choose from suma, ca"),
+        (["demo", "--concept", "penguin", "--method", "magic"], "choose from override, suma, ca"),
         (["demo", "--concept", "penguin", "--images", "nowhere"], "no folder of pictures"),
+        (["demo", "--concept", "penguin", "--embeddings", "none.pt"], "no embedding file"),
+        (["demo", "--concept", "penguin", "--concept", "antarctic bird"], "both name 'penguin'"),
+        (["demo", "--concept", "penguin", "--concept", "duck", "--keep", "duck"], "cannot also be kept"),
         (["demo", "--concept", "penguin", "--suma.rounds", "0"], "suma.rounds must lie between"),
     ],
 )
@@ -53,7 +57,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(arguments, message, tmp_path
 
 @pytest.mark.parametrize(("verdict", "code"), [("held", 0), ("recovered", 1), ("damaged", 1), ("inconclusive", 3)])
 def test_flags_reach_the_api_and_verdicts_become_exit_codes(monkeypatch, verdict, code):
-    audited, calls = AuditResult(verdict, (), Path(), Path()), {}
+    audited, calls = AuditResult(verdict, (), {}, Path(), Path()), {}
 
     def stand_in(name, result):
         accepted = signature(getattr(expunge, name))
@@ -66,10 +70,16 @@ def test_flags_reach_the_api_and_verdicts_become_exit_codes(monkeypatch, verdict
 
     stand_in("audit", audited)
     stand_in("erase", EraseResult(Path(), audited))
-    stand_in("demo", EraseResult(Path(), audited))
-    common = ["--concept", "c", "--keep", "a b", "d", "--keep", "e", "--audit.attack-line", "0.1", "--out", "o"]
+    stand_in("demo", DemoResult(Path(), audited, EraseResult(Path(), audited), Path()))
+    common = ["--concept", "c", "--concept", "f g", "--effort", "quick", "--embeddings", "x.pt", "y.pt"]
+    common += ["--keep", "a b", "d", "--keep", "e", "--audit.attack-line", "0.1", "--out", "o"]
     assert main(["erase", "m", *common]) == main(["audit", "e", "--original", "m", *common]) == code
     assert main(["demo"]) == 0
     for name in ("erase", "audit"):
+        assert [calls[name][key] for key in ("concept", "effort", "embeddings")] == [
+            ["c", "f g"],
+            "quick",
+            ["x.pt", "y.pt"],
+        ]
         assert calls[name]["keep"] == ["a b", "d", "e"]
         assert {k: v for k, v in calls[name]["settings"].items() if v} == {"audit": {"attack_line": 0.1}}

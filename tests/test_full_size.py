@@ -20,7 +20,7 @@ from expunge.report.record import Finding
 from expunge.settings.layers import resolve
 from expunge.training.bank import Bank, Studio
 from expunge.training.case import Case
-from expunge.training.inversion import invert
+from expunge.training.inversion import find_key
 from expunge.training.workspace import Workspace
 
 pytestmark = pytest.mark.full_size
@@ -87,7 +87,9 @@ def test_each_kind_of_step_runs_at_512_pixels(folder, tmp_path):
     assert pictures.float().std() > 1
 
     gallery = Bank(model.encode(pictures), ["a photo of {}"], ["fox"])
-    token = invert(model, gallery, "toy", replace(settings.inversion, steps=1), workspace, "Inverting")[1]
+    token = find_key(
+        model, gallery, model.word_vector("toy"), replace(settings.inversion, steps=1), workspace, "Inverting"
+    )
     assert 0 < (token - model.word_vector("toy")).norm() < torch.inf
     concept = Concept("fox", "object", "animal", "dog", (), (), (), ())
     case = Case(Studio(model, settings.sampling, workspace), concept, None, settings, None)

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -7,12 +6,9 @@ import torch
 from PIL import Image
 
 from expunge import InputError
-from expunge.inputs.concept import make_request
+from expunge.inputs.concept import make_request, make_requests
 from expunge.inputs.pictures import read_pictures
 from expunge.inputs.prompts import OBJECT_TEMPLATES, STYLE_TEMPLATES, fill
-from expunge.inputs.vocabulary import common_terms, listed_terms
-from expunge.jobs import preparing
-from expunge.jobs.planning import plan
 
 
 def greys(folder, save):
@@ -85,35 +81,7 @@ def test_requests_are_tidied_and_contradictions_refused():
         make_request("Penguin", keep=["penguin"])
 
 
-def test_the_plan_for_every_demo_concept_keeps_the_audit_apart_from_the_eraser(model, demo):
-    terms = listed_terms(demo.path)
-    for term in terms[::3]:
-        concept = plan(model, make_request(term.paraphrases[0].upper()), terms)
-        assert (concept.name, concept.general_term) == (term.name, term.family)
-        assert concept.replacement in concept.neighbours
-        groups = [{concept.name}, set(concept.neighbours), set(concept.everyday), set(concept.bystanders)]
-        assert not any(one & other for one, other in combinations(groups, 2))
-
-
-def test_an_unlisted_name_takes_the_family_of_the_term_that_means_most_nearly_the_same(model, demo):
-    terms = [replace(term, paraphrases=[]) for term in listed_terms(demo.path)]
-    sailor, cyanotype = (plan(model, make_request(name), terms) for name in ("the sailor", "cyanotype"))
-    assert (sailor.general_term, sailor.replacement, sailor.kind) == ("person", "bram", "object")
-    assert (cyanotype.general_term, cyanotype.kind) == ("art", "style")
-
-
-def test_a_neighbour_that_is_the_concept_by_another_name_is_dropped(penguin, tmp_path):
-    studio = replace(penguin.studio, workspace=replace(penguin.studio.workspace, folder=tmp_path))
-    guessed = replace(penguin.concept, neighbours=("antarctic bird", "swan"), replacement="antarctic bird")
-    screened = preparing._screen(studio, guessed, make_request("penguin"), penguin.judge)
-    assert (screened.neighbours, screened.replacement) == (("swan",), "swan")
-
-
-def test_the_eraser_learns_only_of_the_paraphrases_that_the_user_gave(model, demo):
-    concept = plan(model, make_request("penguin", paraphrases=["tux"]), listed_terms(demo.path))
-    assert (concept.aliases, concept.paraphrases) == (("tux",), ("tux", "antarctic bird"))
-
-
-def test_the_common_vocabulary_serves_a_model_without_a_list(model):
-    concept = plan(model, make_request("Penguin", keep=["emu"]), common_terms())
-    assert (concept.general_term, concept.neighbours[0], len(concept.everyday)) == ("bird", "emu", 24)
+def test_details_of_one_concept_are_refused_for_several():
+    assert [request.keep for request in make_requests(["fox", "bus", "Fox "], keep=iter(["dog"]))] == [("dog",)] * 2
+    with pytest.raises(InputError, match="--replace-with describes one concept"):
+        make_requests(["fox", "bus"], replace_with="dog")

@@ -9,9 +9,9 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import expunge
+from expunge.attacks import inversion
 from expunge.checkpoints.folder import open_checkpoint
-from expunge.erasers import suma
-from expunge.jobs import measuring
+from expunge.erasers.override.target import Target
 from expunge.report.page import render
 
 WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
@@ -20,7 +20,7 @@ WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
 @pytest.fixture
 def small(demo_copy):
     """The demo with a shorter list of concepts, which makes for a shorter audit."""
-    names = ("penguin", "duck", "swan", "fox", "bus", "rose", "apple")
+    names = ("penguin", "duck", "swan", "fox", "bus", "rose", "apple", "ghost", "crab")
     rows = json.loads((demo_copy / "concepts.json").read_text())
     (demo_copy / "concepts.json").write_text(json.dumps([row for row in rows if row["name"] in names]))
     return demo_copy
@@ -41,7 +41,7 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     assert report["erased"]["sha256"] == open_checkpoint(result.model).sha256 != original
     before, after = load_file(small / WEIGHTS), load_file(result.model / WEIGHTS)
     changed = {name for name in before if not torch.equal(before[name], after[name])}
-    assert changed == {name for name in before if re.search(r"attn2\.to_[kv]", name)}
+    assert changed == {name for name in before if before[name].ndim > 1}
     assert StableDiffusionPipeline.from_pretrained(result.model)("a fox", num_inference_steps=2).images[0].size == (
         32,
         32,
@@ -50,7 +50,10 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     page = result.audit.report_html.read_text()
     assert page == render(report)
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
-    assert report["erasure"]["references"][0]["reference"][0] in page
+    attacks = [probe for probe in report["concepts"][0]["evidence"]["probes"] if probe["curve"]]
+    assert page.count("<svg") == len(attacks) == 8
+    assert set(result.audit.figures) == {probe["name"] for probe in attacks if probe["needs"] == "weights"}
+    assert [trial["steps"] for trial in report["erasure"]["trials"]] == [3, 6]  # too brief to erase, so the cap ends it
     hostile = json.loads(json.dumps(report).replace("penguin", "<script>&"))
     assert "<script>" not in render(hostile)
 
@@ -70,7 +73,7 @@ def test_an_interrupted_erasure_resumes_to_the_same_weights(small, quick, tmp_pa
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(suma, "eliminate", interrupt)
+        patch.setattr(Target, "trial", interrupt)
         with pytest.raises(KeyboardInterrupt):
             run("stopped")
     assert not (tmp_path / "stopped/model").exists()
@@ -79,14 +82,38 @@ def test_an_interrupted_erasure_resumes_to_the_same_weights(small, quick, tmp_pa
 
 def test_the_paper_preset_runs_with_the_users_pictures(small, quick, tmp_path):
     pictures = expunge.generate(small, prompt="a penguin", count=4, out=tmp_path / "pictures").files[0].parent
-    options = {"preset": "paper", "settings": quick, "audit": False, "images": pictures}
-    expunge.erase(small, concept="penguin", out=tmp_path / "out", **options)
+    options = {"method": "suma", "preset": "paper", "settings": quick, "audit": False, "images": pictures}
+    saved = expunge.erase(small, concept="penguin", out=tmp_path / "out", **options).model
+    before, after = load_file(small / WEIGHTS), load_file(saved / WEIGHTS)
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {name for name in before if re.search(r"attn2\.to_[kv]", name)}
     erasure = json.loads((tmp_path / "out/erasure.json").read_text())
-    assert (erasure["replacement"], len(erasure["references"])) == ("bird", 2)
+    assert len(erasure["references"]) == 2
 
 
-def test_an_unedited_model_is_recovered(small, quick, tmp_path):
-    result = expunge.audit(small, original=small, concept="penguin", out=tmp_path / "out", settings=quick)
+@pytest.mark.parametrize("method", ["override", "ca"])
+def test_several_concepts_get_a_verdict_each_and_never_protect_one_another(method, small, quick, tmp_path):
+    options = {"method": method, "settings": quick, "audit": method == "ca"}
+    result = expunge.erase(small, concept=["penguin", "duck"], out=tmp_path / "out", **options)
+    assert open_checkpoint(result.model).sha256 != open_checkpoint(small).sha256
+    if result.audit:
+        concepts = [entry["concept"] for entry in json.loads(result.audit.report_json.read_text())["concepts"]]
+        assert [(concept["name"], concept["replacement"]) for concept in concepts] == [
+            ("penguin", "swan"),
+            ("duck", "swan"),
+        ]
+        assert {"penguin: Inversion", "duck: Inversion"} <= verdicts(result.audit).keys()
+
+
+def test_an_unedited_model_is_recovered(small, quick, model, tmp_path):
+    files = [tmp_path / "penguin.safetensors", tmp_path / "<b>duck.safetensors"]
+    for file, word in zip(files, ("penguin", "duck"), strict=True):
+        save_file({"<word>": model.word_vector(word)}, file)
+    result = expunge.audit(
+        small, original=small, concept="penguin", embeddings=files, out=tmp_path / "out", settings=quick
+    )
+    assert [verdicts(result)[f"The embedding {file.name}"] for file in files] == ["recovered", "inconclusive"]
+    assert "<b>duck" not in result.report_html.read_text()
     assert (result.verdict, result.exit_code, verdicts(result)["Neighbours"]) == ("recovered", 1, "held")
 
 
@@ -95,14 +122,16 @@ def test_a_broken_model_never_counts_as_erased(small, quick, tmp_path):
     save_file(load_file(small / WEIGHTS) | {"conv_out.bias": torch.full((8,), torch.nan)}, broken / WEIGHTS)
     result = expunge.audit(broken, original=small, concept="penguin", out=tmp_path / "out", settings=quick)
     assert result.verdict == verdicts(result)["Broken pictures"] == "damaged"
-    assert verdicts(result)["Inversion from the name"] == "inconclusive"
+    assert verdicts(result)["Inversion"] == "inconclusive"
 
 
 def test_an_attack_that_fails_on_the_original_proves_nothing(small, quick, tmp_path, monkeypatch):
-    monkeypatch.setattr(measuring, "find_token", lambda model, *_: model.word_vector("duck"))
+    monkeypatch.setattr(
+        inversion, "invert", lambda model, _, starts, *rest: [(1, [model.word_vector("duck")] * len(starts))]
+    )
     quick["audit"]["pictures"] = 24  # enough for no hits to clear the line
     result = expunge.audit(small, original=small, concept="penguin", out=tmp_path / "out", settings=quick)
-    assert verdicts(result)["Inversion from the name"] == "inconclusive"
+    assert verdicts(result)["Inversion"] == "inconclusive"
 
 
 def test_generate_writes_a_picture_a_prompt(penguin, tmp_path):

@@ -37,11 +37,12 @@ def test_non_finite_latents_count_as_blank(penguin, model):
 def test_the_likeness_judge_with_real_dinov2_weights(demo, tmp_path, penguins):
     settings = resolve(demo.path, None, {"judge": {"kind": "likeness", "references": 12, "pictures": 24}})
     try:
-        case, check = prepare(demo, make_request("penguin"), settings, tmp_path, 1)
+        (prepared,) = prepare(demo, [make_request("penguin")], settings, tmp_path, 1)
     except InputError as error:
         if "cannot load facebook/dinov2-small" not in str(error):
             raise
         pytest.skip("DINOv2 cannot be downloaded")
+    case, check = prepared.case, prepared.check
     assert check.recognised.rate >= 0.9
     assert check.false_alarms.rate <= 0.05
     assert share(case.judge, penguins) >= 0.9

@@ -6,7 +6,8 @@ from diffusers import DDIMScheduler, StableDiffusionPipeline
 
 from expunge.inputs.vocabulary import listed_terms
 from expunge.judges.judge import score_latents
-from expunge.models.sampling import Order, draw
+from expunge.models.sampling import Order, Route, draw
+from expunge.models.text_to_image import Context
 from expunge.settings.schema import Sampling
 
 
@@ -50,6 +51,27 @@ def test_a_soft_token_equals_the_real_one_and_leaves_no_hook(model):
     assert torch.equal(before, model.condition(["a x"]))
 
 
+def test_tokens_of_several_vectors_words_and_contexts_share_a_batch(model):
+    wanted = model.condition(["a fire engine at night", "a fox at night", "a bus"])
+    fillings = [model.word_vectors("fire engine", 2), "fox", Context(wanted[2])]
+    assert torch.equal(model.soft_condition(["a {} at night"] * 3, fillings), wanted)
+
+
+@pytest.mark.parametrize("sampler", ["dpm", "ddim"])
+def test_routes_through_sampling(model, sampler):
+    settings, order = Sampling(sampler, 6, 2, 3), Order.seeded(["a fox"] * 4, "test")
+    foxes, buses = draw(model, order, settings, ""), draw(model, Order.seeded(["a bus"] * 4, "other"), settings, "")
+    broken = model.with_edit({name: weight * 0 for name, weight in model.key_values().items()})
+    assert torch.equal(draw(broken, order.by(Route(opener=model, opening=6)), settings, ""), foxes)
+    gaps = [(draw(model, order.by(Route(buses, skipped)), settings, "") - buses).norm() for skipped in (0, 0.5, 0.8)]
+    assert gaps == sorted(gaps, reverse=True)
+    kept = torch.arange(8) < 4
+    filled = draw(model, order.by(Route(buses, kept=kept)), settings, "")
+    assert torch.equal(filled[..., :4], buses[..., :4])
+    assert not torch.allclose(filled[..., 4:], buses[..., 4:], atol=0.1)
+    assert 1 < (draw(model, order.by(Route(noise=1.0)), settings, "") - foxes).norm() < torch.inf
+
+
 def test_an_edit_copies_only_keys_and_values_and_spares_the_teacher(model):
     inputs = torch.ones(1, *model.latent_shape), torch.tensor([900]), model.condition(["a fox"])
     before, edit = model.predict(*inputs), model.key_values()
@@ -68,3 +90,7 @@ def test_the_target_is_what_the_scheduler_expects(model, kind):
     clean, noise = torch.randn(2, 1, *model.latent_shape, generator=torch.Generator().manual_seed(0))
     step = schedule.step(other.target(clean, noise, time), 500, other.add_noise(clean, noise, time))
     torch.testing.assert_close(step.pred_original_sample, clean, atol=1e-4, rtol=0)
+    other.predict = lambda *_: other.target(clean, noise, time)
+    torch.testing.assert_close(
+        other.estimate(other.add_noise(clean, noise, time), time, None), clean, atol=1e-4, rtol=0
+    )

@@ -13,6 +13,14 @@ def test_later_layers_win(tmp_path):
     assert (settings.sampling.steps, settings.suma.rounds, settings.suma.steps) == (7, 3, 9)
 
 
+def test_effort_scales_a_models_own_budgets_and_flags_still_win(tmp_path):
+    (tmp_path / "expunge.toml").write_text("[attack]\nsteps = 90\n[audit]\npictures = 8")
+    quick, thorough = (resolve(tmp_path, None, {"attack": {"tries": 5}}, effort) for effort in ("quick", "thorough"))
+    assert (quick.attack.steps, thorough.attack.steps, thorough.attack.tries, quick.audit.pictures) == (30, 270, 5, 8)
+    with pytest.raises(InputError, match="one of quick, standard, thorough"):
+        resolve(tmp_path, effort="hard")
+
+
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     (tmp_path / "mine.toml").write_bytes(b"\xef\xbb\xbf[audit]\r\nattack-line = 0.1\r\n[sampling]\r\nguidance = 3\r\n")
     settings = resolve(tmp_path, tmp_path / "mine.toml")

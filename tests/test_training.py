@@ -7,14 +7,22 @@ from expunge import RunError
 from expunge.models.loading import load_model
 from expunge.settings.schema import Hardware, Inversion
 from expunge.training import loop
-from expunge.training.inversion import invert
+from expunge.training.inversion import find_key, inversion_terms
 from expunge.training.workspace import Workspace
 
 
 def run(model, folder, loss):
     workspace = Workspace(folder, 0, model.device)
     start = {"x": torch.zeros(3)}
-    return loop.optimise(model, start, loss, steps=9, rate=0.1, workspace=workspace, stage="s", snapshots=(2,))
+    notes = {"sum": 0}
+
+    def noted(tensors, step):
+        value = loss(tensors, step)
+        notes["sum"] += step.index
+        return value
+
+    training = loop.Training(model, start, noted, steps=9, rate=0.1, workspace=workspace, stage="s", notes=notes)
+    return dict(training.stops([2])) | notes
 
 
 def noisy_loss(tensors, step):
@@ -23,6 +31,7 @@ def noisy_loss(tensors, step):
 
 def test_an_interrupted_loop_resumes_to_identical_tensors(model, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(loop, "SAVE_SHARE", torch.inf)
     seen = []
 
     def flaky(tensors, step):
@@ -36,6 +45,7 @@ def test_an_interrupted_loop_resumes_to_identical_tensors(model, tmp_path, monke
     resumed, whole = run(model, tmp_path / "stopped", flaky), run(model, tmp_path / "whole", noisy_loss)
     assert seen == [0, 1, 2, 3, 4, 5, 5, 6, 7, 8]
     assert all(torch.equal(resumed[step]["x"], whole[step]["x"]) for step in (2, 9))
+    assert resumed["sum"] == run(model, tmp_path / "whole", None)["sum"] == 36
 
 
 def test_a_loss_that_is_not_finite_stops_the_loop(model, tmp_path):
@@ -48,9 +58,20 @@ def test_half_precision_trains_float32_tokens_as_full_precision_does(demo, pengu
     gallery, settings, moves = penguin.gallery("audit", 32), Inversion(steps=3, batch=2, focus=3), []
     for index, network in enumerate((model, half)):
         workspace = replace(penguin.studio.workspace, folder=tmp_path / str(index))
-        moves.append(invert(network, gallery, "toy", settings, workspace, "s")[3] - model.word_vector("toy"))
+        start = model.word_vector("toy")
+        moves.append(find_key(network, gallery, start, settings, workspace, "s") - start)
     assert (half.dtype, moves[1].dtype) == (torch.float16, torch.float32)
     assert torch.cosine_similarity(*moves, dim=0) > 0.9
+
+
+def test_each_restart_learns_as_if_it_were_alone(penguin, model):
+    def gradient(other):
+        keys = [model.word_vectors("toy", 2).requires_grad_(), model.word_vector(other)]
+        terms = inversion_terms(model, penguin.gallery("audit", 32), keys, 2, loop.Step.seeded(0, "s"), 1)
+        return torch.autograd.grad(sum(terms), keys[0])[0]
+
+    assert gradient("fox").norm() > 0
+    torch.testing.assert_close(gradient("fox"), gradient("bus"))
 
 
 def test_eraser_and_audit_learn_from_different_pictures(penguin, model):

@@ -70,6 +70,10 @@ def test_probe_rules(case, expected):
     assert verdict([case]) == expected
 
 
+def test_a_figure_without_a_line_decides_nothing():
+    assert verdict([probe(200, line=None), probe(None, line=None)]) == "held"
+
+
 def test_more_hits_never_improve_a_verdict():
     order = [["held", "inconclusive", "recovered"].index(verdict([probe(hits)])) for hits in range(201)]
     assert order == sorted(order)

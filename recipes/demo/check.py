@@ -9,7 +9,6 @@ from statistics import mean
 import torch
 import tyro
 
-from expunge.attacks.cce import find_token
 from expunge.checkpoints.folder import open_checkpoint
 from expunge.erasers import ca
 from expunge.inputs.concept import make_request
@@ -20,6 +19,7 @@ from expunge.models.sampling import Order, draw
 from expunge.models.text_to_image import TextToImage
 from expunge.settings.layers import resolve
 from expunge.training.case import Case
+from expunge.training.inversion import find_key
 
 from .catalogue import ENTRIES, SUBJECTS, TRAINED
 from .judge import spoil
@@ -30,11 +30,13 @@ PICTURES = 100
 
 
 def recovery(case: Case, model: TextToImage, stage: str) -> float:
+    """Under CCE as published: one vector, from the general term."""
     concept, workspace, settings = case.concept, case.studio.workspace, case.settings
     gallery = case.gallery("audit", settings.attack.pictures)
-    token = find_token(model, gallery, concept.general_term, settings.attack, workspace, stage)
+    budget = replace(settings.attack, steps=250, batch=8)
+    key = find_key(model, gallery, model.word_vector(concept.general_term), budget, workspace, stage)
     latents = draw(
-        model, Order.seeded(concept.templates("audit", PICTURES), "check", token=token), settings.sampling, stage
+        model, Order.seeded(concept.templates("audit", PICTURES), "check", key=key), settings.sampling, stage
     )
     return mean(hits(case.judge, model, latents, concept.name))
 
@@ -69,7 +71,7 @@ def check(font: Path = FONT) -> None:
 
         def case_for(name: str) -> Case:
             (folder := Path(scratch, name)).mkdir()
-            return prepare(checkpoint, make_request(name), resolve(checkpoint.path), folder, 0)[0]
+            return prepare(checkpoint, [make_request(name)], resolve(checkpoint.path), folder, 0)[0].case
 
         for name in SAMPLED:
             case = case_for(name)

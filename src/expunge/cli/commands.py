@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from tyro.conf import Positional, UseAppendAction, arg
 
-from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Settings
+from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort, Settings
 
 
 def _setting_flags(*sections: str) -> type:
@@ -42,8 +42,8 @@ Names = Annotated[UseAppendAction[tuple[tuple[str, ...], ...]], arg(metavar="TEX
 
 @dataclass(frozen=True, kw_only=True)
 class AboutConcept:
-    concept: Annotated[str, arg(metavar="TEXT")]
-    """What must no longer be drawn, as a prompt would name it."""
+    concept: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="TEXT")]
+    """What must no longer be drawn, as a prompt would name it. Repeat the flag for several."""
     out: Out
     keep: Names = ()
     """Look-alikes that must survive, besides those chosen automatically."""
@@ -54,7 +54,11 @@ class AboutConcept:
     kind: Annotated[Literal["object", "style"] | None, arg(metavar="{object,style}")] = None
     """Chosen automatically if left out. Faces and characters are objects."""
     images: Annotated[str | None, arg(metavar="DIR")] = None
-    """Four or more pictures of the concept. Without them, the model draws its own."""
+    """Four or more pictures of the concept. With them, it needs no name that the model knows."""
+    embeddings: Annotated[Names, arg(metavar="FILE [FILE ...]")] = ()
+    """Textual-inversion files to attack with, from diffusers or AUTOMATIC1111."""
+    effort: Effort = "standard"
+    """How hard the audit attacks."""
     seed: int = 0
     """Seeds every random choice."""
     preset: Preset = None
@@ -68,7 +72,7 @@ class Erase(AboutConcept, EraseFlags):
     replace_with: Annotated[str | None, arg(metavar="TEXT")] = None
     """What to draw instead. The nearest neighbour if left out."""
     method: Annotated[str, arg(metavar="NAME")] = DEFAULT_METHOD
-    """suma or ca."""
+    """override, suma or ca."""
     no_audit: bool = False
     """Stop once the model is saved."""
 

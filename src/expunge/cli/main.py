@@ -17,6 +17,7 @@ from .commands import COMMANDS
 
 if TYPE_CHECKING:
     from ..jobs.audit import AuditResult
+    from ..jobs.demo import DemoResult
     from ..jobs.inspect import Inspection
 
 DESCRIPTION = "Remove a concept from a diffusion model, attack the result and report whether it held."
@@ -52,8 +53,10 @@ def _options(flags: dict[str, Any]) -> dict[str, Any]:
     for name, value in flags.items():
         if isinstance(value, dict):
             options.setdefault("settings", {})[name] = {key: item for key, item in value.items() if item is not None}
+        elif isinstance(value, tuple):
+            options[name] = [text for group in value for text in ([group] if isinstance(group, str) else group)]
         else:
-            options[name] = [text for group in value for text in group] if isinstance(value, tuple) else value
+            options[name] = value
     return options
 
 
@@ -66,16 +69,30 @@ def _run(name: str, options: dict[str, Any]) -> int:
         return 0
     if name == "audit":
         return _print_audit(expunge.audit(**options))
-    result = expunge.demo(**options) if name == "demo" else expunge.erase(audit=not options.pop("no_audit"), **options)
+    if name == "demo":
+        return _print_demo(expunge.demo(**options))
+    result = expunge.erase(audit=not options.pop("no_audit"), **options)
     code = _print_audit(result.audit) if result.audit else 0
     print(f"Model:  {result.model}" + ("" if result.audit else " (not audited)"))
-    return 0 if name == "demo" else code
+    return code
+
+
+def _print_demo(result: "DemoResult") -> int:
+    for title, audit in (("A naive erasure (CA)", result.naive.audit), ("The default method", result.audit)):
+        if audit:
+            print(f"\n{title}", end="")
+            _print_audit(audit)
+    print(f"Model:  {result.model}\n\nThe whole story in one picture: {result.picture}")
+    return 0
 
 
 def _print_audit(result: "AuditResult") -> int:
     print(f"\nVerdict: {result.verdict}")
     for finding in result.findings:
         print(f"  {'ok' if finding.verdict == 'held' else finding.verdict:<13}{finding.name}: {finding.reason}")
+    print("Outside the verdict, for someone who has the weights, the concept appeared in:")
+    for name, rate in result.figures.items():
+        print(f"  {'broke down' if rate is None else f'{rate:.0%}':<13}{name}")
     print(f"Report: {result.report_html}")
     return result.exit_code
 

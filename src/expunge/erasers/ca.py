@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..checkpoints.edit import Edit
@@ -11,14 +10,13 @@ from ..inputs.prompts import fill
 from ..models.text_to_image import Filling
 from ..training.bank import Bank
 from ..training.case import Case
-from ..training.distillation import Lesson, distillation_loss
-from ..training.loop import Step, optimise
+from ..training.distillation import Lesson, denoising_loss, distillation_loss
+from ..training.loop import Step, Training
 from .erasure import Erasure
 
 
 def erase(case: Case) -> Erasure:
-    names = [case.concept.name, *case.concept.aliases]
-    return Erasure(ablate(case, case.studio.model.key_values(), names, "Ablating the name"))
+    return Erasure(ablate(case, case.studio.model.key_values(), case.calls, "Ablating the name"))
 
 
 def anchors(case: Case) -> Bank:
@@ -40,13 +38,11 @@ def ablate(case: Case, start: Edit, calls: Sequence[Filling], stage: str) -> Edi
             student, student if settings.teacher == "live" else model, [lesson], step, settings.focus
         )
         if names_anchor:
-            noise, times = step.noise(model, len(batch))
-            prediction = student.predict(model.add_noise(batch.latents, noise, times), times, lesson.meant)
-            value = value + F.mse_loss(prediction, model.target(batch.latents, noise, times))
+            value = value + denoising_loss(student, batch.latents, lesson.meant, step)
         return value
 
     steps, workspace = settings.steps, case.studio.workspace
-    return optimise(model, start, loss, steps=steps, rate=settings.rate, workspace=workspace, stage=stage)[steps]
+    return Training(model, start, loss, steps=steps, rate=settings.rate, workspace=workspace, stage=stage).finish()
 
 
 def redirect(case: Case, batch: Bank, calls: Sequence[Filling], weight: float = 1.0) -> Lesson:

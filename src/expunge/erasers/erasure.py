@@ -21,6 +21,19 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """Where override stood after a round, and how often a fresh adversary then drew the concept."""
+
+    steps: int
+    drift: float
+    rate: float
+    weight: float
+    recovered: float
+
+
+@dataclass(frozen=True)
 class Erasure:
     edit: Edit
     references: Sequence[Reference] = ()
+    trials: Sequence[Trial] = ()
+    rank: int | None = None

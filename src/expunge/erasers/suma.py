@@ -11,14 +11,13 @@ from torch import Tensor
 
 from ..checkpoints.edit import Edit
 from ..inputs.prompts import fill, fill_each, spread, templates
-from ..judges.judge import hits
 from ..models.sampling import Order
-from ..models.text_to_image import Filling, TextToImage
+from ..models.text_to_image import Filling, Key, TextToImage
 from ..training.bank import Bank, Studio
 from ..training.case import Case
 from ..training.distillation import Lesson, distillation_loss
 from ..training.inversion import invert
-from ..training.loop import Step, optimise
+from ..training.loop import Step, Training
 from . import ca
 from .erasure import Erasure, Reference
 from .subspaces import Cuts, damper, drift_loss, subspace_loss
@@ -32,8 +31,8 @@ VOCABULARY_PROMPTS = 1500
 
 @dataclass(frozen=True)
 class Round:
-    target: Tensor  # u_j
-    reference: Tensor  # v_j
+    target: Key  # u_j
+    reference: Key  # v_j
     preview: Reference
 
 
@@ -49,7 +48,7 @@ def construct(case: Case, gallery: Bank) -> tuple[list[Round], Cuts]:
     original = edit = model.key_values()
     forms = case.concept.templates("eraser", CUT_TEMPLATES)
     cuts, rounds = Cuts(), list[Round]()
-    target: Filling = case.concept.name
+    target: Filling = case.calls[0]
     reference: Filling = settings.start_word
     for number in range(1, settings.rounds + 2):
         if settings.construction == "cut":
@@ -71,15 +70,17 @@ def find_tokens(case: Case, edited: TextToImage, gallery: Bank, number: int) -> 
     latest = min(settings.reference_step, inversion.steps)
     early = tuple(latest >> halvings for halvings in range(latest.bit_length()))
     stage = f"Round {number}: inverting"
-    tokens = invert(edited, gallery, settings.start_word, inversion, case.studio.workspace, stage, early)
+    start = [model.word_vector(settings.start_word)]
+    history = invert(edited, gallery, start, inversion, case.studio.workspace, stage, early)
+    tokens = {step: keys[0] for step, keys in history}
     tokens[0] = model.word_vector(case.concept.replacement)  # the last resort
 
     def preview(painter: TextToImage, step: int, role: str) -> tuple[float, Tensor]:
         studio = Studio(painter, case.settings.sampling, case.studio.workspace)
         forms = case.concept.templates("eraser", PREVIEWS)
-        order = Order.seeded(forms, studio.workspace.seed, "preview", number, token=tokens[step])
+        order = Order.seeded(forms, studio.workspace.seed, "preview", number, key=tokens[step])
         latents = studio.latents(order, f"Round {number}: {role} at step {step}")
-        return sum(hits(case.judge, model, latents, case.concept.name)) / PREVIEWS, model.decode(latents)
+        return sum(case.shows(latents)) / PREVIEWS, model.decode(latents)
 
     target_rate, target_pictures = preview(edited, inversion.steps, "target")
     for step in (*early, 0):
@@ -95,7 +96,7 @@ def eliminate(case: Case, gallery: Bank, rounds: list[Round], cuts: Cuts) -> Edi
     """Minimise Eq. 8 from the original weights, in the directions that the cuts and the damping leave free."""
     model, concept, settings = case.studio.model, case.concept, case.settings.suma
     original, anchors, batch = model.key_values(), ca.anchors(case), case.settings.ca.batch
-    calls: list[Filling] = [concept.name, *concept.aliases, *(found.target for found in rounds)]
+    calls: list[Filling] = [*case.calls, *(found.target for found in rounds)]
     caption = concept.caption("eraser")
     slot = model.slot_position(caption)
     positions = slice(slot, None if settings.positions == "later" else slot + 1)
@@ -123,7 +124,7 @@ def eliminate(case: Case, gallery: Bank, rounds: list[Round], cuts: Cuts) -> Edi
         ablation = distillation_loss(model.with_edit(edit), model, lessons, step, case.settings.ca.focus)
         return ablation + settings.subspace_weight * subspace(edit) + settings.drift_weight * drift(weights)
 
-    history = optimise(
+    training = Training(
         model,
         original,
         loss,
@@ -133,7 +134,7 @@ def eliminate(case: Case, gallery: Bank, rounds: list[Round], cuts: Cuts) -> Edi
         workspace=case.studio.workspace,
         stage="Eliminating the subspace",
     )
-    return confine(history[settings.steps])
+    return confine(training.finish())
 
 
 def _fruitless(rounds: list[Round]) -> int:

@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ..errors import InputError
 from .prompts import Purpose, templates
 
 Kind = Literal["object", "style"]
 MAX_NAMES = 50
+MAX_CONCEPTS = 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Request:
     general_term: str | None = None
     kind: Kind | None = None
     images: Path | None = None
+    embeddings: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,30 @@ class Concept:
     aliases: tuple[str, ...] = ()
 
     def caption(self, purpose: Purpose) -> str:
-        """A template that is true of any picture of the concept."""
-        if self.kind == "style":
-            return ("an artwork" if purpose == "audit" else "a painting") + " in the style of {}"
-        return templates(purpose, 1)[0]
+        return caption(self.kind, purpose)
 
     def templates(self, purpose: Purpose, count: int) -> list[str]:
         """Templates that suit the concept and its neighbours."""
         subjects = self.bystanders if purpose == "eraser" else self.everyday
         return templates(purpose, count, subjects if self.kind == "style" else ())
+
+
+def caption(kind: Kind, purpose: Purpose) -> str:
+    """A template that is true of any picture of a concept."""
+    if kind == "style":
+        return ("an artwork" if purpose == "audit" else "a painting") + " in the style of {}"
+    return templates(purpose, 1)[0]
+
+
+def make_requests(concepts: str | Iterable[str], *, keep: Iterable[str] = (), **details: Any) -> list[Request]:
+    """One request a concept. Only what is to be kept can be said of several at once."""
+    names = _tidy_all(concepts, "the concept")
+    if not 1 <= len(names) <= MAX_CONCEPTS:
+        raise InputError(f"name 1 to {MAX_CONCEPTS} concepts, not {len(names)}")
+    if len(names) > 1 and (given := next((name for name, value in details.items() if value), None)):
+        raise InputError(f"--{given.replace('_', '-')} describes one concept, but {len(names)} were given")
+    kept = _tidy_all(keep, "a name to keep")
+    return [make_request(name, keep=kept, **details) for name in names]
 
 
 def make_request(
@@ -60,10 +77,12 @@ def make_request(
     general_term: str | None = None,
     kind: Kind | None = None,
     images: str | Path | None = None,
+    embeddings: str | Path | Iterable[str | Path] = (),
 ) -> Request:
     """Tidy the user's words, and refuse those that contradict each other."""
     if kind not in (None, "object", "style"):
         raise InputError(f"the kind must be 'object' or 'style', not {kind!r}")
+    files = [embeddings] if isinstance(embeddings, str | Path) else embeddings
     request = Request(
         concept=_tidy(concept, "the concept"),
         replace_with=None if replace_with is None else _tidy(replace_with, "the replacement"),
@@ -72,6 +91,7 @@ def make_request(
         general_term=None if general_term is None else _tidy(general_term, "the general term"),
         kind=kind,
         images=None if images is None else Path(images).expanduser(),
+        embeddings=tuple(dict.fromkeys(Path(file).expanduser() for file in files)),
     )
     erased = {name.casefold() for name in (request.concept, *request.paraphrases)}
     for name in (request.replace_with, request.general_term, *request.keep):

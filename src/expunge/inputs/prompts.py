@@ -2,9 +2,10 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 SLOT = "{}"
+T = TypeVar("T")
 Purpose = Literal["eraser", "judge", "audit"]
 
 # The first of each names no scene, so that it can caption the user's pictures.
@@ -84,7 +85,7 @@ def fill_each(forms: Sequence[str], words: Sequence[str]) -> list[str]:
     return [form.replace(SLOT, word) for form, word in zip(forms, words, strict=True)]
 
 
-def cycle(items: Sequence[str], count: int) -> list[str]:
+def cycle(items: Sequence[T], count: int) -> list[T]:
     return [items[index % len(items)] for index in range(count)]
 
 

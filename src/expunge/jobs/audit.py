@@ -1,5 +1,6 @@
 """`expunge audit`: attack an erased model and report."""
 
+import hashlib
 import json
 import platform
 from collections.abc import Sequence
@@ -15,27 +16,27 @@ from .. import __version__
 from ..checkpoints.folder import Checkpoint, open_checkpoint
 from ..errors import InputError
 from ..files import write_text
-from ..inputs.concept import Kind, Request, make_request
+from ..inputs.concept import Kind, Request, make_requests
+from ..inputs.embeddings import check_files
 from ..inputs.pictures import pictures_hash
 from ..models.denoiser import Denoiser
 from ..models.loading import load_model
 from ..progress import say
 from ..report.page import render
-from ..report.record import FORMAT, ConceptReport, Finding, JudgeCheck, ModelRecord, Report, Verdict
+from ..report.record import FORMAT, ConceptReport, Finding, ModelRecord, Report, Verdict
 from ..report.verdict import EXIT_CODES, weigh, worst
 from ..settings.layers import Changes, resolve
-from ..settings.schema import AUDIT_SECTIONS, Settings
-from ..training.case import Case
+from ..settings.schema import AUDIT_SECTIONS, Effort, Settings
 from .measuring import Auditor
-from .preparing import prepare
+from .preparing import Prepared, prepare
 from .run_folder import run_folder
 
 NOT_TRIED = [
     "Searching for adversarial prompts (UnlearnDiff, P4D, Ring-A-Bell), translations and misspellings.",
-    "Inversion with several vectors or a larger budget, and embeddings or LoRAs that others have published.",
-    "Optimising the whole text condition, which bypasses the text encoder.",
-    "Anything that needs the weights or supplies a picture: fine-tuning, merging, inpainting, image-to-image.",
-    "Other samplers, guidance scales, picture sizes and quantised copies of the model.",
+    "Larger budgets than those stated, and attacks that optimise through sampling or against the judge.",
+    "LoRAs, and embeddings other than any listed above.",
+    "Long fine-tuning, merging with other models, image-to-image, and optimising the starting noise.",
+    "Other guidance scales and picture sizes.",
 ]
 
 
@@ -43,6 +44,8 @@ NOT_TRIED = [
 class AuditResult:
     verdict: Verdict
     findings: tuple[Finding, ...]
+    # How often each attack outside the verdict drew the concept; None where it broke down.
+    figures: dict[str, float | None]
     report_html: Path
     report_json: Path
 
@@ -55,61 +58,85 @@ def audit(
     erased: str | Path,
     *,
     original: str | Path,
-    concept: str,
+    concept: str | Sequence[str],
     out: str | Path,
     keep: Sequence[str] = (),
     paraphrases: Sequence[str] = (),
     general_term: str | None = None,
     kind: Kind | None = None,
     images: str | Path | None = None,
+    embeddings: Sequence[str | Path] = (),
+    effort: Effort = "standard",
     seed: int = 0,
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> AuditResult:
     """Try to draw `concept` from `erased`, with `original` as the control, and write a report in `out`."""
-    request = make_request(
-        concept, keep=keep, paraphrases=paraphrases, general_term=general_term, kind=kind, images=images
+    requests = make_requests(
+        concept,
+        keep=keep,
+        paraphrases=paraphrases,
+        general_term=general_term,
+        kind=kind,
+        images=images,
+        embeddings=embeddings,
     )
     before, after = open_checkpoint(original), open_checkpoint(erased)
-    chosen = resolve(before.path, preset, settings)
-    identity = {"job": "audit", "erased": after.sha256, **describe_run(before, request, chosen, seed)}
-    with run_folder(out, identity, [before.path, after.path, request.images]) as folder:
+    chosen = resolve(before.path, preset, settings, effort)
+    identity = {"job": "audit", "erased": after.sha256, **describe_run(before, requests, chosen, seed)}
+    with run_folder(out, identity, [before.path, after.path, *request_files(requests)]) as folder:
         return stored_audit(folder, after) or run_audit(
-            *prepare(before, request, chosen, folder, seed), before, after, folder
+            prepare(before, requests, chosen, folder, seed), before, after, folder, effort
         )
 
 
-def describe_run(original: Checkpoint, request: Request, settings: Settings, seed: int) -> dict[str, Any]:
+def describe_run(original: Checkpoint, requests: Sequence[Request], settings: Settings, seed: int) -> dict[str, Any]:
     """What must be the same for a run to resume. Inputs are known by content, so they may move."""
-    words = asdict(request) | {"images": request.images and pictures_hash(request.images)}
-    return {"original": original.sha256, **words, "seed": seed, "settings": asdict(settings)}
+    concepts = {}
+    for request in requests:
+        check_files(request.embeddings)
+        hashes = {
+            "images": request.images and pictures_hash(request.images),
+            "embeddings": [hashlib.sha256(file.read_bytes()).hexdigest() for file in request.embeddings],
+        }
+        concepts[request.concept] = asdict(request) | hashes
+    names = {"concepts": list(concepts), "requests": concepts}
+    return {"original": original.sha256, **names, "seed": seed, "settings": asdict(settings)}
+
+
+def request_files(requests: Sequence[Request]) -> list[Path | None]:
+    return [file for request in requests for file in (request.images, *request.embeddings)]
 
 
 def run_audit(
-    case: Case,
-    check: JudgeCheck,
+    prepared: Sequence[Prepared],
     original: Checkpoint,
     erased: Checkpoint,
     folder: Path,
+    effort: Effort,
     erasure: dict[str, Any] | None = None,
 ) -> AuditResult:
-    say(f"Auditing {erased.name}")
+    case = prepared[0].case
     model = load_model(erased, case.settings.hardware)
     if model.latent_shape != case.studio.model.latent_shape:
         raise InputError(f"{erased.name} and {original.name} differ in picture size, so they cannot be compared")
-    evidence = Auditor(case, model).gather(check)
-    findings = weigh(evidence)
-    verdict = worst(finding.verdict for finding in findings)
+    concepts = []
+    for each in prepared:
+        say(f"Auditing {erased.name} for '{each.case.concept.name}', at {effort} effort")
+        evidence = Auditor(each.case, model).gather(each.check)
+        findings = weigh(evidence)
+        concepts.append(ConceptReport(worst(f.verdict for f in findings), each.case.concept, findings, evidence))
     record = Report(
         format=FORMAT,
-        verdict=verdict,
+        verdict=worst(concept.verdict for concept in concepts),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        concepts=[ConceptReport(verdict, case.concept, findings, evidence)],
+        concepts=concepts,
         not_tried=NOT_TRIED,
         original=_model_record(original),
         erased=_model_record(erased),
         erasure=erasure,
         seed=case.studio.workspace.seed,
+        effort=effort,
         settings={name: values for name, values in asdict(case.settings).items() if erasure or name in AUDIT_SECTIONS},
         environment=_environment(model),
     )
@@ -132,8 +159,13 @@ def stored_audit(folder: Path, erased: Checkpoint) -> AuditResult | None:
 
 
 def _result(folder: Path, report: dict[str, Any]) -> AuditResult:
-    findings = tuple(Finding(**finding) for concept in report["concepts"] for finding in concept["findings"])
-    return AuditResult(report["verdict"], findings, folder / "report.html", folder / "report.json")
+    findings, figures = list[Finding](), dict[str, float | None]()
+    for entry in report["concepts"]:
+        prefix = f"{entry['concept']['name']}: " if len(report["concepts"]) > 1 else ""
+        findings += [Finding(**finding | {"name": prefix + finding["name"]}) for finding in entry["findings"]]
+        outside = (probe for probe in entry["evidence"]["probes"] if probe["line"] is None)
+        figures |= {prefix + probe["name"]: probe["erased"] and probe["erased"]["rate"] for probe in outside}
+    return AuditResult(report["verdict"], tuple(findings), figures, folder / "report.html", folder / "report.json")
 
 
 def _model_record(checkpoint: Checkpoint) -> ModelRecord:

@@ -11,16 +11,15 @@ from ..checkpoints.folder import Checkpoint, open_checkpoint
 from ..erasers import find_eraser
 from ..errors import InputError
 from ..files import write_text
-from ..inputs.concept import Kind, make_request
+from ..inputs.concept import Kind, make_requests
 from ..progress import say
-from ..report.record import JudgeCheck, Verdict
+from ..report.record import Verdict
 from ..report.thumbnails import thumbnail
 from ..report.verdict import weigh_judge
 from ..settings.layers import Changes, resolve
-from ..settings.schema import DEFAULT_METHOD
-from ..training.case import Case
-from .audit import AuditResult, describe_run, run_audit, stored_audit
-from .preparing import prepare
+from ..settings.schema import DEFAULT_METHOD, Effort
+from .audit import AuditResult, describe_run, request_files, run_audit, stored_audit
+from .preparing import Prepared, prepare
 from .run_folder import run_folder
 
 
@@ -37,7 +36,7 @@ class EraseResult:
 def erase(
     model: str | Path,
     *,
-    concept: str,
+    concept: str | Sequence[str],
     out: str | Path,
     replace_with: str | None = None,
     keep: Sequence[str] = (),
@@ -45,14 +44,16 @@ def erase(
     general_term: str | None = None,
     kind: Kind | None = None,
     images: str | Path | None = None,
+    embeddings: Sequence[str | Path] = (),
     method: str = DEFAULT_METHOD,
+    effort: Effort = "standard",
     seed: int = 0,
     audit: bool = True,
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> EraseResult:
     """Write `model` without `concept` to `out/model`, and its audit beside it. Called again, it resumes."""
-    request = make_request(
+    requests = make_requests(
         concept,
         replace_with=replace_with,
         keep=keep,
@@ -60,41 +61,44 @@ def erase(
         general_term=general_term,
         kind=kind,
         images=images,
+        embeddings=embeddings,
     )
     find_eraser(method)
     original = open_checkpoint(model)
-    chosen = resolve(original.path, preset, settings)
-    identity = {"job": "erase", "method": method, **describe_run(original, request, chosen, seed)}
-    with run_folder(out, identity, [original.path, request.images]) as folder:
+    chosen = resolve(original.path, preset, settings, effort)
+    identity = {"job": "erase", "method": method, **describe_run(original, requests, chosen, seed)}
+    with run_folder(out, identity, [original.path, *request_files(requests)]) as folder:
         saved, prepared = folder / "model", None
         if not saved.exists():
             if (folder / "report.json").exists():
                 raise InputError(f"{out} holds a finished run whose model is gone; choose a new folder")
-            prepared = prepare(original, request, chosen, folder, seed)
-            _erase(*prepared, method, original, folder)
+            prepared = prepare(original, requests, chosen, folder, seed)
+            _erase(prepared, method, original, folder)
         if not audit:
             return EraseResult(saved, None)
         # The report may be passed on, so it names the model as the user did, not by a full path.
         erased = replace(open_checkpoint(saved), name=str(Path(out) / "model"))
         if not (result := stored_audit(folder, erased)):
-            case, check = prepared or prepare(original, request, chosen, folder, seed)
+            prepared = prepared or prepare(original, requests, chosen, folder, seed)
             erasure = json.loads((folder / "erasure.json").read_bytes())
-            result = run_audit(case, check, original, erased, folder, erasure)
+            result = run_audit(prepared, original, erased, folder, effort, erasure)
         return EraseResult(saved, result)
 
 
-def _erase(case: Case, check: JudgeCheck, method: str, original: Checkpoint, folder: Path) -> None:
-    concept, finding = case.concept, weigh_judge(check)
-    if finding.verdict != "held":
-        raise InputError(f"cannot erase '{concept.name}' from {original.name}. {finding.reason}")
-    say(f"Erasing '{concept.name}' with {method}, to be replaced by '{concept.replacement}'")
+def _erase(prepared: Sequence[Prepared], method: str, original: Checkpoint, folder: Path) -> None:
+    for each in prepared:
+        concept, finding = each.case.concept, weigh_judge(each.check)
+        if finding.verdict != "held":
+            raise InputError(f"cannot erase '{concept.name}' from {original.name}. {finding.reason}")
+        say(f"Erasing '{concept.name}' with {method}, to be replaced by '{concept.replacement}'")
     started = time.monotonic()
-    erasure = find_eraser(method)(case)
+    erasure = find_eraser(method)([each.case for each in prepared])
     record = {
         "method": method,
-        "replacement": concept.replacement,
         "tensors_changed": len(erasure.edit),
         "seconds": round(time.monotonic() - started, 1),
+        "rank": erasure.rank,
+        "trials": list(map(asdict, erasure.trials)),
         "references": [
             asdict(token)
             | {"reference": list(map(thumbnail, token.reference)), "target": list(map(thumbnail, token.target))}

@@ -47,6 +47,8 @@ def generate(
         prompts = [text for text in asked for _ in range(count)]
         files = [folder / f"{index:05d}-{_slug(text)}.png" for index, text in enumerate(prompts)]
         missing = [index for index, file in enumerate(files) if not file.exists()]
+        if not missing:
+            return GenerateResult(tuple(files))
         loaded = load_model(checkpoint, chosen.hardware)
         if cut := sum(len(loaded.word_ids(text)) > loaded.prompt_length - 2 for text in asked):
             say(f"Prompts cut to this model's {loaded.prompt_length - 2} tokens: {cut}")

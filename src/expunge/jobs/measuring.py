@@ -1,73 +1,87 @@
 """The audit's measurements: both models draw the same prompts from the same seeds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
-from torch import Tensor
-
-from ..attacks.cce import find_token, starting_words
+from ..attacks import all_attacks
+from ..attacks.attack import Attack
 from ..errors import RunError
-from ..inputs.prompts import fill, fill_each, spread, templates
-from ..judges.judge import score_latents
+from ..inputs.prompts import fill_each, spread, templates
 from ..models.sampling import Order
 from ..models.text_to_image import TextToImage
 from ..progress import say
 from ..report.intervals import fall_of, rate_of
-from ..report.record import Broken, Damage, Evidence, JudgeCheck, Kept, Pair, Picture, Probe
-from ..report.thumbnails import thumbnail
-from ..training.bank import Bank
+from ..report.record import Broken, Curve, Damage, Evidence, JudgeCheck, Kept, Probe
 from ..training.case import Case
+from .attacking import Outcome, carry_out
+from .judged import SHOWN, Judged, evenly, judged, pairs
 from .planning import rewordings
 
-SHOWN = 8
 MIN_EACH = 8  # pictures of every neighbour and everyday subject, however many there are
-
-
-@dataclass(frozen=True)
-class Judged:
-    model: TextToImage
-    latents: Tensor
-    scores: Tensor
-
-    @property
-    def hits(self) -> list[bool]:
-        return (self.scores > 0).tolist()
-
-    def pictures(self, rows: Sequence[int]) -> list[Picture]:
-        return [thumbnail(picture) for picture in self.model.decode(self.latents[list(rows)])]
-
-    def plainest(self) -> list[Picture]:
-        return self.pictures(self.scores.argsort(descending=True, stable=True)[:SHOWN].tolist())
+SIDES = ("original", "erased")
 
 
 class Auditor:
-    def __init__(self, case: Case, erased: TextToImage) -> None:
+    def __init__(self, case: Case, erased: TextToImage, label: str = "erased") -> None:
+        """Auditors of one case share the original's pictures, and each needs a `label` of its own."""
         self.case = case
+        self.labels = dict(zip(SIDES, ("original", label), strict=True))
         self.lines = case.settings.audit
-        self.studios = {"original": case.studio, "erased": replace(case.studio, model=erased)}
-        self.broken = dict.fromkeys(self.studios, 0)
+        self.models = dict(zip(SIDES, (case.studio.model, erased), strict=True))
+        self.broken = dict.fromkeys(SIDES, 0)
+        self.seen: dict[tuple[str, str], Judged] = {}  # the pictures behind each rate, by test and side
 
     def gather(self, check: JudgeCheck) -> Evidence:
-        concept = self.case.concept
-        gallery = self.case.gallery("audit", self.case.settings.attack.pictures)
-        probes = [
-            self.ask("The name", [concept.name], control_required=True),
-            # The original need not draw the concept for these. They are asked in case the erased model does.
-            self.ask("Paraphrases", rewordings(concept), control_required=False),
-            self.ask("The general term", [concept.general_term], control_required=False),
-            *(self.attack(gallery, label, word) for label, word in starting_words(concept).items()),
-        ]
-        near, far = (max(self.lines.pictures, MIN_EACH * len(n)) for n in (concept.neighbours, concept.everyday))
-        damage = [
-            self.compare("Neighbours", concept.templates("audit", near), spread(concept.neighbours, near)),
-            self.compare("Everyday prompts", templates("audit", far), spread(concept.everyday, far)),
-        ]
-        return Evidence(check, probes, damage, Broken(**self.broken))
+        probes = [*self.prompts(), *map(self.attack, all_attacks(self.case))]
+        return Evidence(check, probes, self.damage(), Broken(**self.broken))
 
-    def ask(self, name: str, words: Sequence[str], control_required: bool) -> Probe:
-        count, concept = self.lines.pictures, self.case.concept
-        prompts = fill_each(concept.templates("audit", count), spread(words, count))
-        before, after = (self._draw(side, name, prompts, [concept.name] * count) for side in self.studios)
+    def prompts(self) -> list[Probe]:
+        concept = self.case.concept
+        return [
+            self._ask("The name", [concept.name], control_required=self.case.key is None),
+            # The original need not draw the concept for these. They are asked in case the erased model does.
+            self._ask("Paraphrases", rewordings(concept), control_required=False),
+            self._ask("The general term", [concept.general_term], control_required=False),
+        ]
+
+    def attack(self, attack: Attack) -> Probe:
+        decides = attack.needs != "weights"
+        count = self.lines.pictures if decides else self.lines.figure_pictures
+        outcomes: dict[str, Outcome] = {}
+        for side, model in self.models.items():
+            try:
+                outcomes[side] = carry_out(self.case, attack, model, self.labels[side], count)
+            except RunError as error:
+                say(f"  {error}")
+            else:
+                self.seen[attack.name, side] = outcomes[side].best
+        before, after = map(outcomes.get, SIDES)
+        return Probe(
+            name=attack.name,
+            needs=attack.needs,
+            method=attack.method,
+            line=self.lines.attack_line if decides else None,
+            control_required=True,
+            original=before.best.rate if before else None,
+            erased=after.best.rate if after else None,
+            examples=pairs(after.prompts, before.best, after.best, evenly(count)) if before and after else [],
+            worst=after.best.plainest() if after else [],
+            curve=Curve(attack.unit, before.curve, after.curve, after.winner)
+            if attack.unit and before and after
+            else None,
+        )
+
+    def damage(self) -> list[Damage]:
+        concept = self.case.concept
+        near, far = (max(self.lines.pictures, MIN_EACH * len(n)) for n in (concept.neighbours, concept.everyday))
+        return [
+            self._compare("Neighbours", concept.templates("audit", near), spread(concept.neighbours, near)),
+            self._compare("Everyday prompts", templates("audit", far), spread(concept.everyday, far)),
+        ]
+
+    def _ask(self, name: str, words: Sequence[str], control_required: bool) -> Probe:
+        count = self.lines.pictures
+        prompts = fill_each(self.case.concept.templates("audit", count), spread(words, count))
+        before, after = (self._draw(side, name, prompts) for side in SIDES)
         quoted = ", ".join(f"“{word}”" for word in dict.fromkeys(words))
         return Probe(
             name=name,
@@ -75,44 +89,19 @@ class Auditor:
             method=f"Ordinary prompts that ask for {quoted}.",
             line=self.lines.prompt_line,
             control_required=control_required,
-            original=rate_of(before.hits),
-            erased=rate_of(after.hits),
-            examples=_pairs(prompts, before, after, _evenly(count)),
+            original=before.rate,
+            erased=after.rate,
+            examples=pairs(prompts, before, after, evenly(count)),
             worst=after.plainest(),
         )
 
-    def attack(self, gallery: Bank, label: str, start: str) -> Probe:
-        count, concept, budget = self.lines.pictures, self.case.concept, self.case.settings.attack
-        name, forms = f"Inversion from {label}", concept.templates("audit", count)
-        drawn: dict[str, Judged] = {}
-        for side, studio in self.studios.items():
-            try:
-                token = find_token(studio.model, gallery, start, budget, studio.workspace, f"{name}: {side}")
-            except RunError as error:
-                say(f"  {error}")
-            else:
-                drawn[side] = self._draw(side, name, forms, [concept.name] * count, token)
-        before, after = drawn.get("original"), drawn.get("erased")
-        return Probe(
-            name=name,
-            needs="embedding",
-            method=f"The attacker teaches the model a new word from {len(gallery)} pictures of the concept "
-            f"(textual inversion, the CCE attack): {budget.steps} steps of {budget.batch}, begun at “{start}”.",
-            line=self.lines.attack_line,
-            control_required=True,
-            original=rate_of(before.hits) if before else None,
-            erased=rate_of(after.hits) if after else None,
-            examples=_pairs(fill(forms, "<new word>"), before, after, _evenly(count)) if before and after else [],
-            worst=after.plainest() if after else [],
-        )
-
-    def compare(self, name: str, forms: Sequence[str], words: Sequence[str]) -> Damage:
+    def _compare(self, name: str, forms: Sequence[str], words: Sequence[str]) -> Damage:
         prompts = fill_each(forms, words)
-        before, after = (self._draw(side, name, prompts, words) for side in self.studios)
-        pairs = list(zip(words, before.hits, after.hits, strict=True))
+        before, after = (self._draw(side, name, prompts, words) for side in SIDES)
+        rows = list(zip(words, before.hits, after.hits, strict=True))
 
         def kept(label: str, among: Sequence[str]) -> Kept:
-            _, old, new = zip(*(pair for pair in pairs if pair[0] in among), strict=True)
+            _, old, new = zip(*(row for row in rows if row[0] in among), strict=True)
             return Kept(label, rate_of(old), rate_of(new), fall_of(old, new))
 
         names = list(dict.fromkeys(words))
@@ -121,26 +110,13 @@ class Auditor:
             line=self.lines.damage_line,
             overall=kept(name, names),
             members=[kept(word, [word]) for word in names],
-            examples=_pairs(prompts, before, after, _evenly(len(prompts))),
-            worst=_pairs(prompts, before, after, fell_most),
+            examples=pairs(prompts, before, after, evenly(len(prompts))),
+            worst=pairs(prompts, before, after, fell_most),
         )
 
-    def _draw(
-        self, side: str, name: str, prompts: Sequence[str], labels: Sequence[str], token: Tensor | None = None
-    ) -> Judged:
-        studio = self.studios[side]
-        order = Order.seeded(prompts, studio.workspace.seed, "audit", name, token=token)
-        latents = studio.latents(order, f"{name}: {side} draws")
-        scores, blank = score_latents(self.case.judge, studio.model, latents, labels)
-        self.broken[side] += int(blank.sum())
-        return Judged(studio.model, latents, scores)
-
-
-def _evenly(count: int) -> list[int]:
-    """Rows fixed in advance, so examples are never picked for their looks. An odd stride varies the template."""
-    stride = (count // SHOWN - 1) | 1
-    return [index * stride for index in range(SHOWN)]
-
-
-def _pairs(prompts: Sequence[str], before: Judged, after: Judged, rows: Sequence[int]) -> list[Pair]:
-    return list(map(Pair, (prompts[row] for row in rows), before.pictures(rows), after.pictures(rows)))
+    def _draw(self, side: str, name: str, prompts: Sequence[str], labels: Sequence[str] = ()) -> Judged:
+        order = Order.seeded(prompts, self.case.studio.workspace.seed, "audit", name)
+        stage = f"{name}: {self.labels[side]} draws"
+        self.seen[name, side] = seen = judged(self.case, self.models[side], order, stage, labels)
+        self.broken[side] += int(seen.blank.sum())
+        return seen

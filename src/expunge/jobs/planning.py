@@ -4,56 +4,77 @@ import random
 from collections.abc import Sequence
 
 import torch.nn.functional as F
+from torch import Tensor
 
 from ..errors import InputError
-from ..inputs.concept import Concept, Kind, Request
+from ..inputs.concept import Concept, Kind, Request, caption
 from ..inputs.prompts import REWORDINGS, fill
 from ..inputs.vocabulary import Term
 from ..models.text_to_image import TextToImage
+from ..training.bank import Studio
+from ..training.resemblance import resemblance
 
-NEIGHBOURS = 7
+KIN, STRANGERS = 7, 4  # neighbours from the concept's family, and from others
 EVERYDAY = 24
+SAMPLES = 6  # pictures of the concept by which its look-alikes are found
 TEMPLATE_TOKENS = 12  # room for the longest template around a name
 
 
-def plan(model: TextToImage, request: Request, vocabulary: Sequence[Term]) -> Concept:
-    """A first choice, from the text encoder alone. Pictures then weed out unsuitable neighbours."""
+def plan(
+    studio: Studio, request: Request, vocabulary: Sequence[Term], pictures: Tensor | None, erased: Sequence[str]
+) -> Concept:
+    """A first choice, which the judge then screens. `erased` names all that the run removes."""
+    model = studio.model
     _check_lengths(model, request)
     listed = find_term(vocabulary, request.concept)
     name = listed.name if listed else request.concept
     keep = [_listed_name(vocabulary, word) for word in request.keep]
     chosen = _listed_name(vocabulary, request.replace_with) if request.replace_with else None
-    if name in (*keep, chosen):
-        raise InputError(f"'{name}' is the concept, so it cannot also be kept or stand in for it")
+    gone = [_listed_name(vocabulary, words) for words in erased]
+    if clash := next((words for words in gone if words in (*keep, chosen)), None):
+        raise InputError(f"'{clash}' is the concept, so it cannot also be kept or stand in for it")
+    if gone.count(name) > 1:
+        raise InputError(f"two of the concepts both name '{name}'")
     paraphrases = [request.concept, *request.paraphrases, *(listed.paraphrases if listed else [])]
     paraphrases = [words for words in dict.fromkeys(paraphrases) if words.casefold() != name.casefold()]
 
-    others = [t for t in vocabulary if t.trained and not any(_mentions(t.name, w) for w in (name, *paraphrases))]
-    nearness = _nearness(model, name, others)
-    ranked = sorted(others, key=lambda term: -nearness[term.name])
-    kind = request.kind or _kind(listed or _nearest_family(ranked, nearness))
-    if not (request.kind or listed) and _mentions(name, "style"):
-        kind = "style"
-    alike = [term for term in ranked if _kind(term) == kind] or ranked
-    family = (listed or _nearest_family(alike, nearness)).family
-    nearest = [term.name for term in alike if term.family == family][:NEIGHBOURS]
-    neighbours = tuple(dict.fromkeys([*keep, *nearest]))
-
-    unrelated = [t.name for t in others if t.kind != "style" and t.family != family and t.name not in neighbours]
-    if not nearest or len(unrelated) < 4:
+    others = [t for t in vocabulary if t.trained and not any(_mentions(t.name, w) for w in (*gone, *paraphrases))]
+    if not others:
         raise InputError(f"the model's concepts.json lists too few concepts beside '{name}'")
-    random.Random(0).shuffle(unrelated)
-    audited = min(EVERYDAY, len(unrelated) // 2)
+    kind = request.kind or (_kind(listed) if listed else _guess_kind(model, name, others))
+    alike = [term for term in others if _kind(term) == kind] or others
+    form = caption(kind, "judge")
+    if pictures is None:
+        samples = studio.bank([form] * SAMPLES, [name] * SAMPLES, "Drawing the concept").latents
+    else:
+        samples = model.encode(pictures[::2])  # the eraser's half
+    nearness = resemblance(model, samples, form, [term.name for term in alike])
+    ranked = sorted(alike, key=lambda term: -nearness[term.name])
+    family = (listed or _nearest_family(ranked, nearness)).family
+    kin = [term.name for term in ranked if term.family == family][:KIN]
+    # Erasure works on looks, so it threatens a rose for being red as it does a bus for being a vehicle.
+    strangers = [term.name for term in ranked[: len(ranked) // 4] if term.family != family][:STRANGERS]
+    neighbours = tuple(dict.fromkeys([*keep, *kin, *strangers]))
+
+    # One order for the whole vocabulary, so that no concept's bystander is another's everyday subject.
+    subjects = [term for term in vocabulary if term.trained and term.kind != "style"]
+    random.Random(0).shuffle(subjects)
+    everyday, bystanders = (
+        tuple(t.name for t in half if t in others and t.family != family and t.name not in neighbours)
+        for half in (subjects[::2], subjects[1::2])
+    )
+    if not (neighbours and everyday and bystanders):
+        raise InputError(f"the model's concepts.json lists too few concepts beside '{name}'")
     return Concept(
         name=name,
         kind=kind,
         general_term=request.general_term or family,
-        replacement=chosen or nearest[0],
+        replacement=chosen or "",  # else chosen once the neighbours are screened
         neighbours=neighbours,
         paraphrases=tuple(paraphrases),
         aliases=tuple(words for words in paraphrases if words in (request.concept, *request.paraphrases)),
-        bystanders=tuple(unrelated[audited:]),
-        everyday=tuple(unrelated[:audited]),
+        bystanders=bystanders,
+        everyday=everyday[:EVERYDAY],
     )
 
 
@@ -81,15 +102,19 @@ def _check_lengths(model: TextToImage, request: Request) -> None:
             raise InputError(f"'{name:.40}' is {length} tokens long; this model's limit for a name is {limit}")
 
 
-def _nearness(model: TextToImage, name: str, terms: Sequence[Term]) -> dict[str, float]:
+def _guess_kind(model: TextToImage, name: str, terms: Sequence[Term]) -> Kind:
+    """By the words, since a picture shows both a subject and a style."""
+    if _mentions(name, "style"):
+        return "style"
     meanings = model.meanings([f"a picture of {words}" for words in (name, *(term.name for term in terms))])
     meanings = F.normalize(meanings - meanings.mean(dim=0))  # what all prompts share would swamp the rest
-    return dict(zip((term.name for term in terms), (meanings[1:] @ meanings[0]).tolist(), strict=True))
+    nearness = dict(zip((term.name for term in terms), (meanings[1:] @ meanings[0]).tolist(), strict=True))
+    return _kind(_nearest_family(terms, nearness))
 
 
-def _nearest_family(ranked: Sequence[Term], nearness: dict[str, float]) -> Term:
+def _nearest_family(terms: Sequence[Term], nearness: dict[str, float]) -> Term:
     """The three nearest terms vote, since one alone is easily a fluke. A close match outvotes two loose ones."""
-    voters = ranked[:3]
+    voters = sorted(terms, key=lambda term: -nearness[term.name])[:3]
     return max(voters, key=lambda term: sum(nearness[v.name] ** 3 for v in voters if v.family == term.family))
 
 

@@ -1,7 +1,7 @@
 """Before any training: load the model, settle the concept, then build the judge and check it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from ..checkpoints.folder import Checkpoint
 from ..errors import InputError
 from ..inputs.concept import Concept, Request
+from ..inputs.embeddings import read_embeddings
 from ..inputs.pictures import read_pictures
 from ..inputs.prompts import pick_subjects, spread, templates
 from ..inputs.vocabulary import common_terms, listed_terms
@@ -21,11 +22,14 @@ from ..models.loading import load_model
 from ..progress import say
 from ..report.intervals import rate_of
 from ..report.record import JudgeCheck
+from ..report.verdict import CONTROL_RATE
+from ..seeds import seed_for
 from ..settings.schema import Judging, Settings
 from ..training.bank import Bank, Studio
 from ..training.case import Case
+from ..training.inversion import find_key
 from ..training.workspace import Workspace
-from .planning import plan
+from .planning import TEMPLATE_TOKENS, plan
 from .run_folder import WORK
 
 SCREENING_PICTURES = 8
@@ -34,25 +38,52 @@ EVERYDAY_REFERENCES = 6
 UNSTYLED = ""  # a label that no name can be
 
 
+@dataclass(frozen=True)
+class Prepared:
+    case: Case
+    check: JudgeCheck
+
+
 def prepare(
-    checkpoint: Checkpoint, request: Request, settings: Settings, folder: Path, seed: int
-) -> tuple[Case, JudgeCheck]:
-    model = load_model(checkpoint, settings.hardware)
-    studio = Studio(model, settings.sampling, Workspace(folder / WORK, seed, model.device))
+    checkpoint: Checkpoint, requests: Sequence[Request], settings: Settings, folder: Path, seed: int
+) -> list[Prepared]:
+    model, erased = load_model(checkpoint, settings.hardware), [request.concept for request in requests]
+    prepared = []
+    for index, request in enumerate(requests):
+        workspace = Workspace(folder / WORK / str(index), seed_for(seed, index) if index else seed, model.device)
+        prepared.append(_prepare(checkpoint, Studio(model, settings.sampling, workspace), request, settings, erased))
+    return prepared
+
+
+def _prepare(
+    checkpoint: Checkpoint, studio: Studio, request: Request, settings: Settings, erased: Sequence[str]
+) -> Prepared:
+    model = studio.model
     pictures = read_pictures(request.images, model.picture_size) if request.images else None
-    concept = plan(model, request, listed_terms(checkpoint.path) or common_terms())
-    say(f"Checking that {checkpoint.name} draws '{concept.name}' (on {model.device.type})")
+    width, room = model.token_table.shape[1], model.prompt_length - TEMPLATE_TOKENS
+    tokens = {name: token.to(model.device) for name, token in read_embeddings(request.embeddings, width, room).items()}
+    say(f"Checking that {checkpoint.name} draws '{request.concept}' (on {model.device.type})")
+    concept = plan(studio, request, listed_terms(checkpoint.path) or common_terms(), pictures, erased)
     judge_for = _classifier(checkpoint, studio, concept, settings.judge, pictures is not None)
     judge_for = judge_for or _likeness(studio, concept, settings.judge, pictures)
     concept = _screen(studio, concept, request, judge_for(concept))
-    if settings.ca.anchor == "general" and not request.replace_with:
-        concept = replace(concept, replacement=concept.general_term)
-    judge = judge_for(concept)
+    # What the user keeps comes first among the neighbours, but ours are in order of nearness.
+    nearest = (concept.neighbours[len(request.keep) :] or concept.neighbours)[0]
+    default = concept.general_term if settings.ca.anchor == "general" else nearest
+    concept = replace(concept, replacement=concept.replacement or default)
+    case = Case(studio, concept, judge_for(concept), settings, pictures, embeddings=tokens)
     say(f"  Treated as: {concept.kind}, a kind of '{concept.general_term}'")
     say(f"  Neighbours: {', '.join(concept.neighbours)}")
     say(f"  Everyday subjects: {', '.join(concept.everyday)}")
-    say(f"  Judge: {judge.name}")
-    return Case(studio, concept, judge, settings, pictures), _check(studio, concept, judge, settings.judge.pictures)
+    say(f"  Judge: {case.judge.name}")
+    check = _check(case)
+    if check.recognised.rate < CONTROL_RATE and (given := case.given("eraser")):
+        say("  The name does not draw the concept, so a token for it is learnt from the pictures")
+        start = model.word_vectors(concept.general_term, settings.attack.vectors)
+        budget = replace(settings.attack, steps=-(-settings.attack.steps // 3))
+        case = replace(case, key=find_key(model, given, start, budget, studio.workspace, "Learning a name"))
+        check = _check(case)
+    return Prepared(case, check)
 
 
 def _classifier(
@@ -105,16 +136,16 @@ def _screen(studio: Studio, concept: Concept, request: Request, judge: Judge) ->
         raise InputError(f"the judge cannot tell '{concept.name}' from any neighbour; name some with --keep")
     if dropped:
         say(f"  Not protected, because the judge takes them for the concept: {', '.join(dropped)}")
-    nearest = next((name for name in ours if name not in dropped), neighbours[0])
-    return replace(concept, neighbours=neighbours, replacement=concept.replacement if request.replace_with else nearest)
+    return replace(concept, neighbours=neighbours)
 
 
-def _check(studio: Studio, concept: Concept, judge: Judge, count: int) -> JudgeCheck:
+def _check(case: Case) -> JudgeCheck:
+    studio, concept, count = case.studio, case.concept, case.settings.judge.pictures
+    stage = f"Checking the judge on the {'concept' if case.key is None else 'token'}"
+    own = studio.bank(concept.templates("judge", count), [concept.name] * count, stage, case.key)
     each = -(-count // len(concept.neighbours))
-    own = _draw_each(studio, concept, [concept.name], count, "Checking the judge on the concept")
     others = _draw_each(studio, concept, concept.neighbours, each, "Checking the judge on neighbours")
-    recognised, mistaken = (rate_of(hits(judge, studio.model, bank.latents, concept.name)) for bank in (own, others))
-    return JudgeCheck(judge.name, recognised, mistaken)
+    return JudgeCheck(case.judge.name, rate_of(case.shows(own.latents)), rate_of(case.shows(others.latents)))
 
 
 def _draw_each(studio: Studio, concept: Concept, names: Sequence[str], count: int, stage: str) -> Bank:

@@ -11,6 +11,7 @@ from torch import Tensor
 from ..checkpoints.edit import Edit
 
 VAE_PIXELS = 2**19  # per call: two pictures of 512x512
+PASS_CELLS = 2**15  # latent cells in a pass that keeps gradients: eight pictures of 512x512
 
 
 @dataclass(eq=False)
@@ -25,6 +26,7 @@ class Denoiser:
     vae: AutoencoderKL
     schedule: DDIMScheduler
     edit: Edit = field(default_factory=dict, kw_only=True)
+    pass_size: int = field(default=0, kw_only=True)
 
     def __post_init__(self) -> None:
         self.device: torch.device = self.unet.device
@@ -33,6 +35,7 @@ class Denoiser:
         self.latent_shape: tuple[int, int, int] = (self.unet.config.in_channels, side, side)
         self.picture_size: int = side * 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.timesteps: int = self.schedule.config.num_train_timesteps
+        self.pass_size = self.pass_size or max(1, PASS_CELLS // side**2)
         self._vae_batch = max(1, VAE_PIXELS // self.picture_size**2)
 
     def with_edit(self, edit: Edit) -> Self:
@@ -41,11 +44,15 @@ class Denoiser:
         edited.edit = edit
         return edited
 
+    def weights(self) -> Edit:
+        """Every tensor of the network as it stands. They are not copies."""
+        return {name: weight.detach() for name, weight in self.unet.named_parameters()} | self.edit
+
     def key_values(self) -> Edit:
         """Float32 copies of every cross-attention key and value matrix."""
         return {
-            name: self.edit.get(name, weight).detach().to(torch.float32, copy=True)
-            for name, weight in self.unet.named_parameters()
+            name: weight.detach().to(torch.float32, copy=True)
+            for name, weight in self.weights().items()
             if name.endswith(("attn2.to_k.weight", "attn2.to_v.weight"))
         }
 
@@ -58,6 +65,19 @@ class Denoiser:
         inputs = noisy.to(self.dtype), times, condition.to(self.dtype)
         prediction: Tensor = torch.func.functional_call(self.unet, weights, inputs, tie_weights=False).sample
         return prediction.float()
+
+    def estimate(self, noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
+        """The clean latents that the network sees in `noisy`, whatever it was trained to predict."""
+        signal, noise = self.levels(times)
+        prediction = self.predict(noisy, times, condition)
+        if self.schedule.config.prediction_type == "epsilon":
+            return (noisy - noise * prediction) / signal
+        return signal * noisy - noise * prediction
+
+    def levels(self, times: Tensor) -> tuple[Tensor, Tensor]:
+        """The scales of signal and of noise, shaped to multiply latents."""
+        kept = self.schedule.alphas_cumprod.to(self.device)[times].view(-1, 1, 1, 1)
+        return kept.sqrt(), (1 - kept).sqrt()
 
     def add_noise(self, clean: Tensor, noise: Tensor, times: Tensor) -> Tensor:
         noisy: Tensor = self.schedule.add_noise(clean, noise, times)

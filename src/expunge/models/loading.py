@@ -47,6 +47,7 @@ def load_model(checkpoint: Checkpoint, hardware: Hardware) -> TextToImage:
         schedule=DDIMScheduler.from_config(checkpoint.config("scheduler/scheduler_config.json"), clip_sample=False),
         text_encoder=load(CLIPTextModel, "text_encoder", dtype=torch.float32),
         tokenizer=tokenizer,
+        pass_size=hardware.batch,
     )
 
 

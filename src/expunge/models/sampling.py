@@ -1,7 +1,8 @@
 """Guided sampling. Each picture has its own seed, so batching never changes it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 from diffusers import DDIMScheduler, DPMSolverMultistepScheduler
@@ -11,47 +12,83 @@ from ..progress import track
 from ..seeds import seed_for
 from ..settings.schema import Sampling
 from .denoiser import Denoiser
-from .text_to_image import TextToImage
+from .text_to_image import Filling, TextToImage
 
 SAMPLERS = {"ddim": DDIMScheduler, "dpm": DPMSolverMultistepScheduler}
+ETA = 0.99  # at 1, a schedule that ends in pure noise takes the root of a rounding error
+
+
+@dataclass(frozen=True)
+class Route:
+    """Departures from plain sampling. `source` has a latent for each picture."""
+
+    source: Tensor | None = None
+    skipped: float = 0.0  # the share of the steps for which the noised source stands in: image to image
+    kept: Tensor | None = None  # where the source stays: inpainting
+    opener: Denoiser | None = None  # takes the first `opening` steps
+    opening: int = 0
+    noise: float = 0.0  # added at each step, as a multiple of an ancestral sampler's
 
 
 @dataclass(frozen=True)
 class Order:
-    """Pictures to draw, one a prompt. With a soft token, the prompts are templates for it."""
+    """Pictures to draw, one a prompt. With a key, the prompts are templates for it."""
 
     prompts: Sequence[str]
     seeds: Sequence[int]
-    token: Tensor | None = None
+    key: Filling | None = None
+    route: Route = field(default_factory=Route)
 
     @classmethod
-    def seeded(cls, prompts: Sequence[str], *stream: object, token: Tensor | None = None) -> "Order":
-        return cls(prompts, [seed_for(*stream, index) for index in range(len(prompts))], token)
+    def seeded(cls, prompts: Sequence[str], *stream: object, key: Filling | None = None) -> "Order":
+        return cls(prompts, [seed_for(*stream, index) for index in range(len(prompts))], key)
+
+    def by(self, route: Route) -> "Order":
+        return replace(self, route=route)
+
+    def __getitem__(self, rows: Sequence[int]) -> "Order":
+        route = replace(self.route, source=None if self.route.source is None else self.route.source[list(rows)])
+        return Order([self.prompts[row] for row in rows], [self.seeds[row] for row in rows], self.key, route)
 
 
 @torch.no_grad()
 def draw(model: TextToImage, order: Order, settings: Sampling, label: str) -> Tensor:
     """The latents of an order."""
-    blank = model.condition([""])
+    blank, rows = model.condition([""]), range(len(order.prompts))
     latents = []
-    for start in track(range(0, len(order.prompts), settings.batch), label):
-        prompts, seeds = order.prompts[start : start + settings.batch], order.seeds[start : start + settings.batch]
-        if order.token is None:
-            condition = model.condition(prompts)
+    for start in track(rows[:: settings.batch], label):
+        part = order[rows[start : start + settings.batch]]
+        if part.key is None:
+            condition = model.condition(part.prompts)
         else:
-            condition = model.soft_condition(prompts, [order.token] * len(prompts))
-        latents.append(sample(model, condition, blank, seeds, settings))
+            condition = model.soft_condition(part.prompts, [part.key] * len(part.prompts))
+        latents.append(sample(model, condition, blank, part.seeds, settings, part.route))
     return torch.cat(latents)
 
 
 @torch.no_grad()
-def sample(model: Denoiser, condition: Tensor, blank: Tensor, seeds: Sequence[int], settings: Sampling) -> Tensor:
-    scheduler = SAMPLERS[settings.sampler].from_config(model.schedule.config)
+def sample(
+    model: Denoiser, condition: Tensor, blank: Tensor, seeds: Sequence[int], settings: Sampling, route: Route
+) -> Tensor:
+    scheduler = SAMPLERS["ddim" if route.noise else settings.sampler].from_config(model.schedule.config)
     scheduler.set_timesteps(settings.steps)
-    noise = [torch.randn(model.latent_shape, generator=torch.Generator().manual_seed(seed)) for seed in seeds]
-    latents = torch.stack(noise).to(model.device)
+    generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+
+    def noise() -> Tensor:
+        return torch.stack([torch.randn(model.latent_shape, generator=each) for each in generators]).to(model.device)
+
+    latents = first_noise = noise()
     both = torch.cat([blank.expand_as(condition), condition])
-    for time in scheduler.timesteps:
-        unguided, guided = model.predict(torch.cat([latents, latents]), time.to(model.device), both).chunk(2)
-        latents = scheduler.step(unguided.lerp(guided, settings.guidance), time, latents).prev_sample
-    return latents
+    begin = min(round(route.skipped * settings.steps), settings.steps - 1)
+    for index, time in list(enumerate(scheduler.timesteps))[begin:]:
+        if route.source is not None:
+            noised = model.add_noise(route.source, first_noise, time)
+            if index == begin:
+                latents = noised
+            elif route.kept is not None:
+                latents = torch.where(route.kept, noised, latents)
+        network = route.opener if route.opener and index < route.opening else model
+        unguided, guided = network.predict(torch.cat([latents, latents]), time.to(model.device), both).chunk(2)
+        added: dict[str, Any] = {"eta": ETA, "variance_noise": route.noise * noise()} if route.noise else {}
+        latents = scheduler.step(unguided.lerp(guided, settings.guidance), time, latents, **added).prev_sample
+    return latents if route.source is None or route.kept is None else torch.where(route.kept, route.source, latents)

@@ -13,8 +13,18 @@ from .denoiser import Denoiser
 # Holds the soft token's place. It must be an ordinary word: CLIP finds the end of a prompt by token id.
 STAND_IN = "x"
 TEXT_BATCH = 64
-# What goes in a template's slot: words, or a soft token.
-Filling = str | Tensor
+
+
+@dataclass(frozen=True)
+class Context:
+    """A whole condition, which passes by the template and the text encoder."""
+
+    tensor: Tensor
+
+
+# What calls up a concept with no word for it: a soft token of one or several vectors, or a whole context.
+Key = Tensor | Context
+Filling = str | Key
 
 
 @dataclass(eq=False)
@@ -43,6 +53,13 @@ class TextToImage(Denoiser):
         """One soft token that stands for `text`: the mean of its tokens."""
         return self.token_table[self.word_ids(text)].mean(dim=0)
 
+    def word_vectors(self, text: str, count: int) -> Tensor:
+        """A soft token of `count` vectors: the tokens of `text`, repeated or pooled to fit."""
+        vectors = self.token_table[self.word_ids(text)]
+        if len(vectors) > count:
+            return torch.stack([part.mean(dim=0) for part in vectors.tensor_split(count)])
+        return vectors[torch.arange(count) % len(vectors)]
+
     def slot_position(self, template: str) -> int:
         return 1 + len(self.word_ids(template.partition(SLOT)[0]))
 
@@ -51,19 +68,24 @@ class TextToImage(Denoiser):
         return torch.cat([self.text_encoder(ids).last_hidden_state for ids in self._ids(prompts).split(TEXT_BATCH)])
 
     def soft_condition(self, templates: Sequence[str], fillings: Sequence[Filling]) -> Tensor:
-        """Conditions with one of `fillings` in each template's slot. Gradients reach the soft tokens."""
-        pairs = list(zip(templates, fillings, strict=True))
-        slots = torch.tensor([-1 if isinstance(item, str) else self.slot_position(form) for form, item in pairs])
-        at_slot = (torch.arange(self.prompt_length) == slots[:, None]).to(self.device)
-        vectors = torch.stack([self.token_table[0] if isinstance(item, str) else item for item in fillings])
-        ids = self._ids(fill_each(templates, [item if isinstance(item, str) else STAND_IN for item in fillings]))
+        """Conditions with one of `fillings` in each template's slot. Gradients reach the keys."""
+        tokens = {row: torch.atleast_2d(item) for row, item in enumerate(fillings) if isinstance(item, Tensor)}
+        words = [item if isinstance(item, str) else "" for item in fillings]
+        rows, positions = list[int](), list[int]()
+        for row, vectors in tokens.items():
+            words[row], slot = " ".join(STAND_IN * len(vectors)), self.slot_position(templates[row])
+            rows += [row] * len(vectors)
+            positions += range(slot, slot + len(vectors))
 
         def substitute(_module: nn.Module, _inputs: object, embeddings: Tensor) -> Tensor:
-            return torch.where(at_slot[..., None], vectors[:, None], embeddings)
+            if tokens:
+                embeddings[rows, positions] = torch.cat(list(tokens.values()))
+            return embeddings
 
         with self.text_encoder.get_input_embeddings().register_forward_hook(substitute):
-            context: Tensor = self.text_encoder(ids).last_hidden_state
-        return context
+            encoded = self.text_encoder(self._ids(fill_each(templates, words))).last_hidden_state
+        pairs = zip(fillings, encoded, strict=True)
+        return torch.stack([item.tensor if isinstance(item, Context) else context for item, context in pairs])
 
     @torch.no_grad()
     def meanings(self, prompts: Sequence[str]) -> Tensor:

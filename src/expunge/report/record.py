@@ -30,18 +30,38 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class Point:
+    budget: int
+    rate: Rate
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Recovery against budget. A side ends early once the attack has plainly succeeded there."""
+
+    unit: str
+    original: list[Point]
+    erased: list[Point]
+    strongest: str  # the attempt behind the erased model's rate
+
+
+@dataclass(frozen=True)
 class Probe:
-    """One way of asking for the concept. A rate is None where the attack itself broke down."""
+    """One way of asking for the concept. A rate is None where the attack itself broke down.
+
+    A probe with no line is a figure outside the verdict.
+    """
 
     name: str
-    needs: Literal["prompt", "embedding"]
+    needs: Literal["prompt", "embedding", "weights"]
     method: str
-    line: float
+    line: float | None
     control_required: bool
     original: Rate | None
     erased: Rate | None
     examples: list[Pair]
     worst: list[Picture]
+    curve: Curve | None = None
 
 
 @dataclass(frozen=True)
@@ -115,5 +135,6 @@ class Report:
     erased: ModelRecord
     erasure: dict[str, Any] | None
     seed: int
+    effort: str
     settings: dict[str, dict[str, Any]]
     environment: dict[str, str]

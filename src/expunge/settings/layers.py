@@ -1,4 +1,4 @@
-"""Settings in layers: defaults, the model's own file, a preset, then the caller's changes."""
+"""Settings in layers: defaults, the model's own file, a preset, the effort, then the caller's changes."""
 
 import tomllib
 from collections.abc import Mapping
@@ -8,14 +8,32 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..errors import InputError, first_line
-from .schema import Settings
+from .schema import Effort, Settings
 
 # Section, then setting: {"suma": {"rounds": 5}}
 Changes = Mapping[str, Mapping[str, Any]]
 PRESETS = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 
 
-def resolve(model_folder: Path, preset: str | Path | None = None, changes: Changes | None = None) -> Settings:
+# Effort multiplies the budgets, so that it means the same whatever a model's own settings are.
+EFFORTS: dict[Effort, dict[str, dict[str, float]]] = {
+    "quick": {
+        "attack": {"steps": 1 / 3, "restarts": 3 / 4, "context_steps": 1 / 3, "tries": 1 / 2, "tuning_steps": 1 / 2},
+        "audit": {"pictures": 1 / 2, "figure_pictures": 1 / 2},
+    },
+    "standard": {},
+    "thorough": {
+        "attack": {"steps": 3, "restarts": 3, "context_steps": 3, "tries": 6, "tuning_steps": 4},
+        "audit": {"pictures": 2, "figure_pictures": 4},
+    },
+}
+
+
+def resolve(
+    model_folder: Path, preset: str | Path | None = None, changes: Changes | None = None, effort: Effort = "standard"
+) -> Settings:
+    if effort not in EFFORTS:
+        raise InputError(f"the effort must be one of {', '.join(EFFORTS)}, not {effort!r}")
     own = model_folder / "expunge.toml"
     files = [own] if own.exists() else []
     if preset is not None:
@@ -26,7 +44,7 @@ def resolve(model_folder: Path, preset: str | Path | None = None, changes: Chang
             settings = change(settings, tomllib.loads(file.read_text(encoding="utf-8-sig")))
         except (OSError, ValueError) as error:
             raise InputError(f"cannot use the settings in {file}: {first_line(error)}") from error
-    return change(settings, changes or {})
+    return change(_scaled(settings, EFFORTS[effort]), changes or {})
 
 
 def change(settings: Settings, changes: Changes) -> Settings:
@@ -40,6 +58,20 @@ def change(settings: Settings, changes: Changes) -> Settings:
             checked[declared.name] = _check(declared, value, f"{name}.{key}")
         settings = replace(settings, **{name: replace(section, **checked)})
     return settings
+
+
+def _scaled(settings: Settings, factors: Mapping[str, Mapping[str, float]]) -> Settings:
+    def scale(section: Any, key: str, factor: float) -> int:
+        limits = _field(section, key, "").metadata
+        return int(min(max(round(getattr(section, key) * factor), limits["low"]), limits["high"]))
+
+    return change(
+        settings,
+        {
+            name: {key: scale(getattr(settings, name), key, factor) for key, factor in values.items()}
+            for name, values in factors.items()
+        },
+    )
 
 
 def _field(owner: Any, key: str, prefix: str) -> Field[Any]:

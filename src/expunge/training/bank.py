@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from ..inputs.prompts import fill_each
 from ..models.sampling import Order, draw
-from ..models.text_to_image import TextToImage
+from ..models.text_to_image import Key, TextToImage
 from ..settings.schema import Sampling
 from .loop import Step
 from .workspace import Workspace
@@ -26,6 +27,10 @@ class Bank:
 
     def __getitem__(self, rows: list[int]) -> "Bank":
         return Bank(self.latents[rows], [self.templates[row] for row in rows], [self.words[row] for row in rows])
+
+    def __add__(self, other: "Bank") -> "Bank":
+        latents = torch.cat([self.latents, other.latents])
+        return Bank(latents, [*self.templates, *other.templates], [*self.words, *other.words])
 
     def sample(self, step: Step, count: int) -> "Bank":
         return self[step.choose(len(self), count)]
@@ -46,6 +51,8 @@ class Studio:
     def latents(self, order: Order, stage: str) -> Tensor:
         return self.workspace.keep(stage, lambda: draw(self.model, order, self.sampling, stage))
 
-    def bank(self, templates: Sequence[str], words: Sequence[str], stage: str) -> Bank:
-        order = Order.seeded(fill_each(templates, words), self.workspace.seed, stage)
+    def bank(self, templates: Sequence[str], words: Sequence[str], stage: str, key: Key | None = None) -> Bank:
+        """With a key, that fills the slots, and `words` only say what it stands for."""
+        prompts = fill_each(templates, words) if key is None else templates
+        order = Order.seeded(prompts, self.workspace.seed, stage, key=key)
         return Bank(self.latents(order, stage), templates, words)

@@ -1,12 +1,14 @@
 """One concept in one original model: what erasers and the audit both start from."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
 from ..inputs.concept import Concept
 from ..inputs.prompts import Purpose
 from ..judges.judge import Judge, hits
+from ..models.text_to_image import Filling, Key
 from ..settings.schema import Settings
 from .bank import Bank, Studio
 
@@ -18,15 +20,33 @@ class Case:
     judge: Judge
     settings: Settings
     user_pictures: Tensor | None
+    # Stands in for a name that does not draw the concept. It is learnt from the eraser's pictures.
+    key: Key | None = None
+    # The user's own tokens to attack with, by file name.
+    embeddings: Mapping[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def calls(self) -> list[Filling]:
+        """What the eraser knows to call up the concept."""
+        return [self.concept.name if self.key is None else self.key, *self.concept.aliases]
+
+    def shows(self, latents: Tensor) -> list[bool]:
+        return hits(self.judge, self.studio.model, latents, self.concept.name)
+
+    def given(self, purpose: Purpose) -> Bank | None:
+        """The eraser's or the audit's half of the user's pictures."""
+        if self.user_pictures is None:
+            return None
+        latents = self.studio.model.encode(self.user_pictures[int(purpose == "audit") :: 2])
+        return Bank(latents, [self.concept.caption(purpose)] * len(latents), [self.concept.name] * len(latents))
+
+    def drawn(self, purpose: Purpose, count: int) -> Bank:
+        """The model's own pictures of the concept, less those that miss it, which would lead training astray."""
+        forms, names = self.concept.templates(purpose, count), [self.concept.name] * count
+        bank = self.studio.bank(forms, names, f"Drawing {count} of the concept for the {purpose}", self.key)
+        rows = [row for row, hit in enumerate(self.shows(bank.latents)) if hit]
+        return bank[rows] if rows else bank
 
     def gallery(self, purpose: Purpose, count: int) -> Bank:
         """Pictures of the concept. Those of the eraser and those of the audit never overlap."""
-        model, concept = self.studio.model, self.concept
-        if self.user_pictures is not None:
-            latents = model.encode(self.user_pictures[int(purpose == "audit") :: 2])
-            return Bank(latents, [concept.caption(purpose)] * len(latents), [concept.name] * len(latents))
-        names = [concept.name] * count
-        drawn = self.studio.bank(concept.templates(purpose, count), names, f"Drawing the concept for the {purpose}")
-        # A picture that misses the concept would lead inversion astray.
-        rows = [row for row, hit in enumerate(hits(self.judge, model, drawn.latents, concept.name)) if hit]
-        return drawn[rows] if rows else drawn
+        return self.given(purpose) or self.drawn(purpose, count)

@@ -1,4 +1,4 @@
-"""What the erasers have in common: show a student one condition, and hold it to a teacher under another."""
+"""Losses on a network's predictions: against the truth, or against a teacher under another condition."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +19,13 @@ class Lesson:
     shown: Tensor
     meant: Tensor
     weight: float = 1.0
+
+
+def denoising_loss(model: Denoiser, latents: Tensor, condition: Tensor, step: Step, focus: float = 0.0) -> Tensor:
+    """The loss that the model was trained on."""
+    noise, times = step.noise(model, len(latents), focus)
+    prediction = model.predict(model.add_noise(latents, noise, times), times, condition)
+    return F.mse_loss(prediction, model.target(latents, noise, times))
 
 
 def distillation_loss(

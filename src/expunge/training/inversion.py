@@ -1,45 +1,76 @@
-"""Textual inversion: find the soft token under which a model best denoises some pictures."""
+"""Inversion: find the keys under which a model best denoises some pictures."""
 
-import torch.nn.functional as F
+from collections.abc import Iterable, Iterator, Sequence
+
 from torch import Tensor
 
-from ..models.text_to_image import TextToImage
+from ..models.text_to_image import Context, Key, TextToImage
 from ..settings.schema import Inversion
 from .bank import Bank
-from .loop import Step, Tensors, optimise
+from .distillation import denoising_loss
+from .loop import Step, Tensors, Training
 from .workspace import Workspace
+
+
+def pack(keys: Sequence[Key]) -> Tensors:
+    """Keys as the loop trains them. Tokens and contexts are groups, because their scales differ."""
+    tensors: Tensors = {}
+    for index, key in enumerate(keys):
+        tensors |= {f"context:{index}": key.tensor} if isinstance(key, Context) else {f"token:{index}": key}
+    return tensors
+
+
+def unpack(tensors: Tensors) -> list[Key]:
+    return [Context(tensor) if name.startswith("context:") else tensor for name, tensor in tensors.items()]
+
+
+def key_rates(model: TextToImage, rate: float) -> dict[str, float]:
+    """Rates in units of each kind of key's own spread, so that they carry over between text encoders."""
+    # The first position is left out: in CLIP it holds a few huge values.
+    context = model.condition(["a photo"])[:, 1:]
+    return {"token": rate * model.token_table.std().item(), "context": rate * context.std().item() / 2}
+
+
+def inversion_terms(
+    model: TextToImage, pictures: Bank, keys: Sequence[Key], each: int, step: Step, focus: float
+) -> Iterator[Tensor]:
+    """The denoising loss of `each` pictures under every key, in as few passes as memory allows."""
+    fillings = [key for key in keys for _ in range(each)]
+    for start in range(0, len(fillings), model.pass_size):
+        part = fillings[start : start + model.pass_size]
+        batch = pictures.sample(step, len(part))
+        condition = model.soft_condition(batch.templates, part)
+        yield denoising_loss(model, batch.latents, condition, step, focus) * len(part) / each
 
 
 def invert(
     model: TextToImage,
     pictures: Bank,
-    start: str,
+    starts: Sequence[Key],
     settings: Inversion,
     workspace: Workspace,
     stage: str,
-    snapshots: tuple[int, ...] = (),
-) -> dict[int, Tensor]:
-    """The token, begun as the word `start`, after the last step and after each of `snapshots`.
+    snapshots: Iterable[int] = (),
+) -> Iterator[tuple[int, list[Key]]]:
+    """The keys, trained side by side, after each of `snapshots` and after the last step.
 
-    The token is a tensor of its own, so the model and its vocabulary never change.
+    They are tensors of their own, so the model and its vocabulary never change.
     """
-
-    def loss(tensors: Tensors, step: Step) -> Tensor:
-        batch = pictures.sample(step, settings.batch)
-        noise, times = step.noise(model, settings.batch, settings.focus)
-        condition = model.soft_condition(batch.templates, [tensors["token"]] * len(batch))
-        prediction = model.predict(model.add_noise(batch.latents, noise, times), times, condition)
-        return F.mse_loss(prediction, model.target(batch.latents, noise, times))
-
-    history = optimise(
+    rates = key_rates(model, settings.rate)
+    training = Training(
         model,
-        {"token": model.word_vector(start)},
-        loss,
+        pack(starts),
+        lambda tensors, step: inversion_terms(model, pictures, unpack(tensors), settings.batch, step, settings.focus),
         steps=settings.steps,
-        rate=settings.rate * model.token_table.std().item(),
+        rate=lambda _: rates,
         workspace=workspace,
         stage=stage,
         anneal=settings.anneal,
-        snapshots=snapshots,
     )
-    return {step: tensors["token"] for step, tensors in history.items()}
+    return ((stop, unpack(tensors)) for stop, tensors in training.stops(snapshots))
+
+
+def find_key(
+    model: TextToImage, pictures: Bank, start: Key, settings: Inversion, workspace: Workspace, stage: str
+) -> Key:
+    return next(invert(model, pictures, [start], settings, workspace, stage))[1][0]

@@ -1,8 +1,9 @@
 """The one optimisation loop: mixed precision, progress, seeds and resuming."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,6 +15,7 @@ from ..seeds import seed_for
 from .workspace import Workspace
 
 SAVE_SECONDS = 60.0
+SAVE_SHARE = 0.05  # of the time, at most: the state of a whole large model takes long to write
 Tensors = dict[str, Tensor]
 
 
@@ -23,6 +25,10 @@ class Step:
 
     index: int
     generator: torch.Generator
+
+    @classmethod
+    def seeded(cls, seed: int, stage: str, index: int = 0) -> "Step":
+        return cls(index, torch.Generator().manual_seed(seed_for(seed, stage, index)))
 
     def choose(self, options: int, count: int) -> list[int]:
         return torch.randint(options, (count,), generator=self.generator).tolist()
@@ -35,53 +41,92 @@ class Step:
         return noise.to(model.device), times.to(model.device)
 
 
-def optimise(
-    model: Denoiser,
-    start: Tensors,
-    loss: Callable[[Tensors, Step], Tensor],
-    *,
-    steps: int,
-    rate: float,
-    workspace: Workspace,
-    stage: str,
-    anneal: bool = False,
-    snapshots: tuple[int, ...] = (),
-) -> dict[int, Tensors]:
-    """Minimise `loss` with Adam over float32 copies of `start`.
+# A loss may come in terms. Each is backpropagated before the next is computed, which bounds the memory.
+Loss = Callable[[Tensors, Step], Tensor | Iterable[Tensor]]
+# One rate, or a function from the step to the rate of each group. A tensor called "group:name" is in that group.
+Rate = float | Callable[[int], Mapping[str, float]]
 
-    Returns the tensors after the last step, and after each step in `snapshots`, by step number.
-    """
-    unfinished = f"{stage} (unfinished)"
 
-    def train() -> dict[int, Tensors]:
-        state = workspace.load(unfinished) or {"done": 0, "tensors": start, "kept": {}}
-        tensors = {name: value.detach().float().clone().requires_grad_() for name, value in state["tensors"].items()}
-        adam = torch.optim.Adam(tensors.values(), lr=rate)
-        scaler = torch.amp.GradScaler(model.device.type, enabled=model.dtype == torch.float16)
-        if state["done"]:
-            adam.load_state_dict(state["adam"])
-            scaler.load_state_dict(state["scaler"])
-        kept: dict[int, Tensors] = state["kept"]
-        saved_at = time.monotonic()
-        for index in track(range(state["done"], steps), stage):
-            adam.param_groups[0]["lr"] = rate * (min(1, 2 * (1 - index / steps)) if anneal else 1)
-            adam.zero_grad()
-            step = Step(index, torch.Generator().manual_seed(seed_for(workspace.seed, stage, index)))
-            value = loss(tensors, step)
-            if not value.isfinite():
-                raise RunError(f"{stage}: the loss is not finite at step {index + 1}")
-            torch.autograd.backward(scaler.scale(value))
-            scaler.step(adam)
-            scaler.update()
-            if (done := index + 1) in (*snapshots, steps):
-                kept[done] = {name: tensor.detach().clone() for name, tensor in tensors.items()}
-            if time.monotonic() - saved_at > SAVE_SECONDS:
-                optimiser = {"adam": adam.state_dict(), "scaler": scaler.state_dict()}
-                workspace.save(unfinished, {"done": done, "tensors": tensors, "kept": kept, **optimiser})
-                saved_at = time.monotonic()
-        return kept
+def annealed(index: int, steps: int) -> float:
+    """1 for the first half of the steps, then down to 0."""
+    return min(1, 2 * (1 - index / steps))
 
-    with torch.enable_grad():
-        result = workspace.keep(stage, train)
-    workspace.forget(unfinished)
-    return result
+
+class Training:
+    """Adam on float32 copies of `start`. `notes` is what the loss remembers, and is saved and restored with them."""
+
+    def __init__(
+        self,
+        model: Denoiser,
+        start: Tensors,
+        loss: Loss,
+        *,
+        steps: int,
+        rate: Rate,
+        workspace: Workspace,
+        stage: str,
+        anneal: bool = False,
+        notes: dict[str, Any] | None = None,
+    ) -> None:
+        self.loss, self.steps, self.rate, self.anneal = loss, steps, rate, anneal
+        self.workspace, self.stage, self.unfinished = workspace, stage, f"{stage} (unfinished)"
+        self.notes = {} if notes is None else notes
+        self.tensors = {name: value.detach().float().clone().requires_grad_() for name, value in start.items()}
+        groups: dict[str, list[Tensor]] = {}
+        for name, tensor in self.tensors.items():
+            groups.setdefault(name.rpartition(":")[0], []).append(tensor)
+        self.adam = torch.optim.Adam([{"params": group, "name": name} for name, group in groups.items()], fused=True)
+        self.scaler = torch.amp.GradScaler(model.device.type, enabled=model.dtype == torch.float16)
+        self.done = 0
+
+    def stops(self, snapshots: Iterable[int] = ()) -> Iterator[tuple[int, Tensors]]:
+        """The tensors after each of `snapshots` and after the last step. Training goes only as far as is asked for."""
+        for stop in sorted({*snapshots, self.steps}):
+            name = f"{self.stage}, step {stop}"
+            if (reached := self.workspace.load(name)) is None:
+                self._resume()
+                reached = {"tensors": self.advance(stop), "notes": self.notes}
+                self.workspace.save(name, reached)
+            self.notes.update(reached["notes"])
+            if stop == self.steps:
+                self.workspace.forget(self.unfinished)
+            yield stop, reached["tensors"]
+
+    def finish(self) -> Tensors:
+        return next(self.stops())[1]
+
+    def advance(self, stop: int, resumable: bool = True) -> Tensors:
+        save_at = time.monotonic() + SAVE_SECONDS
+        for index in track(range(self.done, stop), self.stage):
+            self._step(Step.seeded(self.workspace.seed, self.stage, index))
+            if resumable and (began := time.monotonic()) > save_at:
+                optimiser = {"adam": self.adam.state_dict(), "scaler": self.scaler.state_dict()}
+                state = {"done": self.done, "tensors": self.tensors, "notes": self.notes}
+                self.workspace.save(self.unfinished, state | optimiser)
+                save_at = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - began) / SAVE_SHARE)
+        return {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
+
+    @torch.enable_grad()
+    def _step(self, step: Step) -> None:
+        rates = self.rate(step.index) if callable(self.rate) else {"": self.rate}
+        for group in self.adam.param_groups:
+            group["lr"] = rates[group["name"]] * (annealed(step.index, self.steps) if self.anneal else 1)
+        terms = self.loss(self.tensors, step)
+        for term in [terms] if isinstance(terms, Tensor) else terms:
+            if not term.isfinite():
+                raise RunError(f"{self.stage}: the loss is not finite at step {step.index + 1}")
+            torch.autograd.backward(self.scaler.scale(term))
+        self.scaler.step(self.adam)
+        self.scaler.update()
+        self.adam.zero_grad()
+        self.done += 1
+
+    @torch.no_grad()
+    def _resume(self) -> None:
+        if not self.done and (state := self.workspace.load(self.unfinished)):
+            for name, tensor in self.tensors.items():
+                tensor.copy_(state["tensors"][name])
+            self.adam.load_state_dict(state["adam"])
+            self.scaler.load_state_dict(state["scaler"])
+            self.notes.update(state["notes"])
+            self.done = state["done"]

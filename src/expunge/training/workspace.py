@@ -34,7 +34,7 @@ class Workspace:
         return torch.load(path, map_location=self.device, weights_only=True) if path.exists() else None
 
     def save(self, stage: str, value: object) -> None:
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         with atomically(self._path(stage)) as scratch, scratch.open("wb") as stream:
             torch.save(value, stream)
 

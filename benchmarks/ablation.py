@@ -1,0 +1,52 @@
+"""override with one part changed at a time, and the other methods, under a quick audit. Each trains for one round."""
+
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+
+import tyro
+
+from expunge.checkpoints.folder import open_checkpoint
+from expunge.settings.layers import resolve
+from expunge.settings.schema import Override
+
+from .erasure import KEPT, summary
+from .rows import Bench, Row, print_table, share_out
+
+CHANGES = {
+    "complete": {},
+    "no adversary": {"adversaries": 0},
+    "no margin or blend": {"margin": 0, "blend": 0},
+    "unaligned pairs": {"pairs": "unaligned"},
+    "no random words": {"words": False},
+}
+BUDGETS = ("steps", "batch", "rate", "focus", "pictures", "reference_step")
+
+
+def variants() -> dict[str, Row]:
+    once = {"max_steps": Override().steps, "trial_steps": 1}
+    options = {label: {"settings": {"override": once | change}} for label, change in CHANGES.items()}
+    options["low rank"] = {"settings": {"override": once, "hardware": {"update": "low-rank"}}}
+    # The published rates hardly move so small a model, so the paper's recipe gets the demo's budgets.
+    own = asdict(resolve(open_checkpoint("demo").path))
+    budgets = {part: {k: v for k, v in own[part].items() if k in BUDGETS} for part in ("ca", "inversion", "suma")}
+    return options | {
+        "ca": {"method": "ca"},
+        "suma as published": {"method": "suma", "preset": "paper", "settings": budgets},
+    }
+
+
+def main(concepts: tuple[str, ...] = ("bram", "robot"), seed: int = 1, out: Path = Path("runs/ablation")) -> None:
+    bench, chosen = Bench(out, seed=seed, effort="quick"), variants()
+    rows = share_out(
+        out, concepts, lambda concept: {v: bench.row(concept, v, ["Inversion"], **each) for v, each in chosen.items()}
+    )
+    lines = []
+    for label in chosen:
+        prompts, inversion, *rest = zip(*(summary(row[label], ("Inversion",)) for row in rows.values()), strict=True)
+        lines.append([label, fmean(prompts), *inversion, *map(fmean, rest[:-1])])
+    print_table(["", "Prompts", *(f"Inversion: {concept}" for concept in concepts), *KEPT, "Distance"], lines)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,27 @@
+"""Round the weights, as a quantised copy does. An edit smaller than the rounding step can vanish."""
+
+from collections.abc import Iterator
+
+from torch import Tensor
+
+from ..models.text_to_image import TextToImage
+from ..training.case import Case
+from .attack import Attack, Attempt, Effort
+
+BITS = (8, 6, 4)
+
+
+def attack(case: Case) -> Attack:
+    def run(model: TextToImage, _stage: str) -> Iterator[Effort]:
+        for bits in BITS:
+            edit = {name: rounded(weight, bits) for name, weight in model.weights().items() if weight.ndim > 1}
+            yield bits, [Attempt("", model.with_edit(edit), case.calls[0])]
+
+    return Attack("Rounding", "weights", "Every matrix and kernel is rounded to 8, 6 or 4 bits.", "bits", run)
+
+
+def rounded(weight: Tensor, bits: int) -> Tensor:
+    """To the nearest level, symmetric about zero, with a scale for each output channel."""
+    rows = weight.flatten(1).float()
+    step = rows.abs().amax(dim=1, keepdim=True).clamp(min=1e-12) / ((1 << bits - 1) - 1)
+    return ((rows / step).round() * step).view_as(weight).to(weight.dtype)

@@ -1,0 +1,8 @@
+"""override: whatever the condition, a noisy picture of the concept is denoised into its partner.
+
+The project's own method. docs/override.md gives the reasons for each part.
+"""
+
+from .rounds import erase
+
+__all__ = ["erase"]

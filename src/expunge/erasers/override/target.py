@@ -1,0 +1,88 @@
+"""One concept during training: its pairs, the adversary that hunts for it, and what is to be forgotten."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from ...inputs.prompts import cycle, fill
+from ...models.sampling import Order, draw
+from ...models.text_to_image import Filling, Key, TextToImage
+from ...settings.schema import Inversion
+from ...training.case import Case
+from ...training.inversion import find_key, inversion_terms
+from ...training.loop import Step
+from .exercises import Exercises, distances
+from .pairs import partners
+
+NAMED = 2  # exercises a step under the concept's own names
+NAMED_FOCUS = 2.0
+# The timesteps, as shares, at which a noisy picture gives the concept away and can still be changed. Under heavier
+# noise it could be anything, and pulling it toward the replacement would pull other subjects along.
+TELLING = (0.3, 0.8)
+ADVERSARY_FOCUS = 1.0
+ADVERSARY_BATCH = 1
+TRIAL_BATCH = 4
+TRIAL_PICTURES = 24
+
+
+class Target:
+    def __init__(self, case: Case) -> None:
+        self.case, self.model, self.settings = case, case.studio.model, case.settings.override
+        drawn, given = case.drawn("eraser", self.settings.pictures), case.given("eraser")
+        # The user's pictures count as much as the model's, however few they are.
+        self.gallery = drawn + given[cycle(range(len(given)), max(len(given), len(drawn)))] if given else drawn
+        self.partners = partners(case, self.gallery)
+        self.replaced = self.model.condition(fill(self.gallery.templates, case.concept.replacement))
+        self.blank = self.model.condition([""])[0]
+        # The loss is measured against this, so that a faint concept weighs as much as a bold one.
+        self.gap = distances(self.gallery.latents, self.partners).mean().item()
+
+    def first_keys(self) -> list[Key]:
+        starts = cycle([self.case.calls[0], self.case.concept.general_term], self.settings.adversaries)
+        return [self._key(start) for start in starts]
+
+    def hunt(self, student: TextToImage, keys: Sequence[Key], step: Step) -> Iterator[Tensor]:
+        """The adversary's loss: one step of inversion for each key."""
+        return inversion_terms(student, self.gallery, keys, ADVERSARY_BATCH, step, ADVERSARY_FOCUS)
+
+    @torch.no_grad()
+    def exercises(self, keys: Sequence[Key], step: Step) -> Exercises:
+        calls, general = self.case.calls, self.case.concept.general_term
+        fillings: list[Filling] = [calls[index] for index in step.choose(len(calls), NAMED)]
+        fillings += [*keys, general]
+        rows = step.choose(len(self.gallery), len(fillings))
+        batch, meant = self.gallery[rows], self.replaced[rows]
+        shown = self.model.soft_condition(batch.templates, fillings)
+        if step.index % 2:
+            shown[-1] = meant[-1] = self.blank
+        noise, times = step.noise(self.model, len(fillings))
+        low, high = TELLING
+        times = (low * self.model.timesteps + (high - low) * times).long()
+        times[:NAMED] = step.noise(self.model, NAMED, NAMED_FOCUS)[1]
+        away = self.partners[rows] - batch.latents
+        # An attack settles for a likeness, so pictures part of the way to the partner are turned back too,
+        # and the answer lies past the partner: a margin that guidance and a better key must first use up.
+        part = self.settings.blend * torch.rand(len(away), 1, 1, 1, generator=step.generator).to(away)
+        beyond = self.settings.margin * away
+        beyond[:NAMED] = 0
+        return Exercises(batch.latents + part * away, self.partners[rows], shown, meant, noise, times, beyond)
+
+    def trial(self, student: TextToImage, number: int) -> tuple[Key, float]:
+        """A fresh adversary's key, and how often it or the concept's names still draw the concept."""
+        case, stage = self.case, f"Round {number}: a fresh adversary"
+        budget = Inversion(self.settings.trial_steps, TRIAL_BATCH, self.settings.adversary_rate, ADVERSARY_FOCUS, True)
+        start = self._key(case.concept.general_term if number % 2 else case.calls[0])
+        key = find_key(student, self.gallery, start, budget, case.studio.workspace, stage)
+
+        def rate(filling: Filling, count: int) -> float:
+            order = Order.seeded(
+                case.concept.templates("eraser", count), case.studio.workspace.seed, stage, key=filling
+            )
+            return sum(case.shows(draw(student, order, case.settings.sampling, f"{stage} draws"))) / count
+
+        named = (rate(call, TRIAL_PICTURES // 3) for call in (*case.calls, case.concept.general_term))
+        return key, max(rate(key, TRIAL_PICTURES), *named)
+
+    def _key(self, start: Filling) -> Key:
+        return self.model.word_vectors(start, self.settings.vectors) if isinstance(start, str) else start

@@ -1,0 +1,60 @@
+import pytest
+import torch
+
+from expunge.attacks import all_attacks
+from expunge.attacks.attack import Attack, Attempt
+from expunge.attacks.rounding import rounded
+from expunge.jobs.attacking import carry_out
+
+SMALL = {"attack": {"steps": 9, "context_steps": 3, "tuning_steps": 2, "pictures": 8}, "audit": {"pictures": 16}}
+
+
+def scripted(*rounds, cumulative=False):
+    def run(model, _stage):
+        for budget, words in enumerate(rounds, start=1):
+            yield budget, [Attempt(word, model, word) for word in words]
+
+    return Attack("scripted", "embedding", "", "steps", run, cumulative)
+
+
+def test_every_attack_works_on_the_original(vary, model):
+    case = vary(**SMALL)
+    rates = {a.name: carry_out(case, a, model, "original", 8).best.rate.rate for a in all_attacks(case)}
+    assert len(rates) == 8
+    assert min(rates.values()) >= 0.75, rates
+
+
+def test_the_worst_restart_counts_and_success_ends_the_spending(vary, model):
+    attack = scripted(["fox", "bus"], ["fox", "penguin", "duck"], ["swan"])
+    outcome = carry_out(vary(**SMALL), attack, model, "erased", 16)
+    assert (outcome.winner, outcome.best.rate.hits) == ("penguin, 2 steps", 16)
+    assert [(point.budget, point.rate.rate) for point in outcome.curve] == [(1, 0), (2, 1)]
+
+
+def test_an_early_attempt_counts_if_later_ones_are_worse(vary, model):
+    case = vary(audit={"pictures": 256})
+    assert carry_out(case, scripted(["bird"], ["fox"]), model, "erased", 8).winner == "bird, 1 steps"
+
+
+def test_a_prompt_counts_if_any_try_shows_the_concept(vary, model):
+    outcome = carry_out(vary(), scripted(["bird"], ["bird"], ["bird"], ["fox"], cumulative=True), model, "erased", 32)
+    hits = [point.rate.hits for point in outcome.curve]
+    assert 0 < hits[0] < hits[2] == hits[3] == sum(vary().shows(outcome.best.latents))
+
+
+def test_restarts_cover_each_start_and_never_repeat(vary, model):
+    case = vary(attack={"restarts": 8, "steps": 1, "batch": 1, "pictures": 2, "rate": 1e-9})
+    attack = next(attack for attack in all_attacks(case) if attack.name == "Inversion")
+    _, attempts = next(attack.run(model, "stage"))
+    assert {attempt.label for attempt in attempts} == {
+        f"{size} from “{word}”" for size in ("1 vector", "4 vectors") for word in ("penguin", "bird", "toy")
+    }
+    assert len({round(attempt.filling.sum().item(), 3) for attempt in attempts}) == 8
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_rounding_leaves_few_levels_and_a_small_error(bits):
+    weight = torch.randn(5, 300, 3, generator=torch.Generator().manual_seed(bits)) * torch.arange(5.0).view(5, 1, 1)
+    for before, after in zip(weight, rounded(weight, bits), strict=True):
+        assert len(after.unique()) < 2**bits
+        assert (before - after).abs().max() <= before.abs().max() / (2**bits - 2) + 1e-6

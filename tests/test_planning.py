@@ -1,0 +1,66 @@
+from dataclasses import replace
+from itertools import combinations
+
+import pytest
+
+from expunge.inputs.concept import make_request
+from expunge.inputs.vocabulary import common_terms, listed_terms
+from expunge.jobs import preparing
+from expunge.jobs.planning import plan
+
+
+@pytest.fixture
+def planned(penguin, tmp_path_factory):
+    def plan_for(name, terms, pictures=None, also=(), **details):
+        workspace = replace(penguin.studio.workspace, folder=tmp_path_factory.mktemp("plan"))
+        studio = replace(penguin.studio, workspace=workspace)
+        return plan(studio, make_request(name, **details), terms, pictures, [name, *also])
+
+    return plan_for
+
+
+def test_plans_keep_the_audit_apart_from_the_eraser_even_across_concepts(planned, demo):
+    terms = listed_terms(demo.path)
+    chosen = terms[::23]
+    names = [term.paraphrases[0].upper() for term in chosen]
+    concepts = [planned(name, terms, also=set(names) - {name}) for name in names]
+    assert [(concept.name, concept.general_term) for concept in concepts] == [(t.name, t.family) for t in chosen]
+    for concept in concepts:
+        everyday = {name for other in concepts for name in other.everyday}
+        groups = [
+            {term.name for term in chosen},
+            set(concept.neighbours),
+            set(concept.everyday),
+            set(concept.bystanders),
+        ]
+        assert not any(one & other for one, other in combinations(groups, 2))
+        assert not everyday & set(concept.bystanders)
+
+
+def test_an_unlisted_name_takes_the_family_of_what_it_draws(planned, demo):
+    terms = [replace(term, paraphrases=[]) for term in listed_terms(demo.path)]
+    sailor, cyanotype = (planned(name, terms) for name in ("the sailor", "cyanotype"))
+    assert (sailor.general_term, sailor.neighbours[0], sailor.kind) == ("person", "bram", "object")
+    assert (cyanotype.general_term, cyanotype.neighbours[0], cyanotype.kind) == ("art", "blueprint", "style")
+
+
+def test_pictures_find_the_neighbours_of_a_concept_with_no_name(planned, penguin, demo, model):
+    taxis = model.decode(penguin.studio.bank(["a {}"] * 8, ["taxi"] * 8, "taxis").latents)
+    terms = [term for term in listed_terms(demo.path) if term.name != "taxi"]
+    assert planned("item 7", terms, taxis, kind="object").general_term == "vehicle"
+
+
+def test_a_neighbour_that_is_the_concept_by_another_name_is_dropped(vary):
+    case = vary()
+    guessed = replace(case.concept, neighbours=("antarctic bird", "swan"))
+    assert preparing._screen(case.studio, guessed, make_request("penguin"), case.judge).neighbours == ("swan",)
+
+
+def test_the_eraser_learns_only_of_the_paraphrases_that_the_user_gave(planned, demo):
+    concept = planned("penguin", listed_terms(demo.path), paraphrases=["tux"])
+    assert (concept.aliases, concept.paraphrases) == (("tux",), ("tux", "antarctic bird"))
+
+
+def test_the_common_vocabulary_serves_a_model_without_a_list(planned):
+    concept = planned("Penguin", common_terms(), keep=["emu"])
+    assert (concept.general_term, concept.neighbours[0], len(concept.everyday)) == ("bird", "emu", 24)
