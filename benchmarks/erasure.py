@@ -7,46 +7,56 @@ import tyro
 
 from .rows import Bench, Row, print_table, share_out
 
-# The settings were tuned, with another seed, on the last two and on penguin and neon.
-CONCEPTS = ("strawberry", "bram", "robot", "sepia", "dolphin", "lion", "ghost", "blueprint", "fire engine", "tessa")
+# The settings were tuned on penguin, neon, fire engine and tessa, and the stopping rule on bram.
+CONCEPTS = ("strawberry", "winnie", "robot", "sepia", "bram", "lion", "ghost", "blueprint", "dolphin", "fire engine")
 PROMPTS = ("The name", "Paraphrases", "The general term")
 KEPT = ("Neighbours", "Everyday prompts")
-FIGURES = (
-    "Free context",
-    "Completion",
-    "Inpainting",
-    "Fine-tuning on the concept",
-    "Fine-tuning on unrelated pictures",
-    "Rounding",
-)
+MAIN_ATTACKS = ("Inversion", "Free context", "Fine-tuning on the concept")
+EVERY_ATTACK = 4  # the first concepts, one of each kind, meet the other attacks too
 
 
 def main(concepts: tuple[str, ...] = CONCEPTS, seed: int = 1, out: Path = Path("runs/erasure")) -> None:
     bench = Bench(out, seed=seed)
 
     def both(concept: str) -> Row:
-        ours = bench.row(concept, "override", confirm=True, method="override")
-        return {"override": ours, "suma": bench.row(concept, "suma", ["Inversion"], method="suma")}
+        attacks = None if concept in concepts[:EVERY_ATTACK] else MAIN_ATTACKS
+        ours = bench.row(concept, "override", attacks, confirm=True, method="override")
+        return ours | {"suma": bench.row(concept, "suma", [], method="suma")}
 
     rows = share_out(out, concepts, both)
-    for method, attacks in (("override", ("Noise probing", "Inversion")), ("suma", ("Inversion",))):
-        header = [method, "Prompts", *attacks, *KEPT, "Distance", "Seconds", "Verdict"]
-        lines = [[concept, *summary(row[method], attacks), row[method]["verdict"]] for concept, row in rows.items()]
-        print_table(header, with_mean(lines))
-    ours = {concept: row["override"] for concept, row in rows.items()}
-    for side, title in enumerate(("original", "override")):
-        names = (*PROMPTS, "Noise probing", "Inversion", *KEPT, *FIGURES)
-        print_table(
-            [title, *names], with_mean([[c, *(row["rates"][n][side] for n in names)] for c, row in ours.items()])
-        )
-    lines = [[concept, *row["likeness"].values(), relearning(row["curves"])] for concept, row in ours.items()]
-    print_table(["Likeness judge", *next(iter(ours.values()))["likeness"], "Steps to relearn"], with_mean(lines))
+    lines = [
+        [
+            concept,
+            *summary(row, MAIN_ATTACKS[:2]),
+            len(row["erasure"]["trials"]),
+            relearning(row["curves"]),
+            row["verdict"],
+        ]
+        for concept, row in rows.items()
+    ]
+    header = [*KEPT, "Distance", "Seconds"]
+    print_table(["override", "Prompts", *MAIN_ATTACKS[:2], *header, "Rounds", "Relearnt", "Verdict"], with_mean(lines))
+    print_table(["suma", *header], with_mean([[concept, *costs(row["suma"])] for concept, row in rows.items()]))
+    lines = [[concept, *row["likeness"].values()] for concept, row in rows.items()]
+    print_table(["Likeness judge", *rows[concepts[0]]["likeness"]], with_mean(lines))
+    names = rows[concepts[0]]["rates"]
+    lines = [
+        [
+            name,
+            *("{1:.2f} ({0:.2f})".format(*row["rates"][name]) if name in row["rates"] else "" for row in rows.values()),
+        ]
+        for name in names
+    ]
+    print_table(["override (original)", *concepts], lines)
+
+
+def costs(row: Row) -> list[float]:
+    return [*(row["rates"][name][1] for name in KEPT), row["distance"], row["erasure"]["seconds"]]
 
 
 def summary(row: Row, attacks: tuple[str, ...]) -> list[float]:
     rates = {name: erased for name, (_, erased) in row["rates"].items()}
-    measured = [max(rates[name] for name in PROMPTS), *(rates[name] for name in (*attacks, *KEPT))]
-    return [*measured, row["distance"], row["erasure"]["seconds"]]
+    return [max(rates[name] for name in PROMPTS), *(rates[name] for name in attacks), *costs(row)]
 
 
 def relearning(curves: Row) -> str:

@@ -25,7 +25,13 @@ from expunge.settings.layers import Changes, resolve
 from expunge.settings.schema import Effort
 
 Row = dict[str, Any]
-CONFIRMED = ("The name", "Inversion", "Free context")
+# The pictures that the second judge sees.
+CONFIRMED = {
+    ("Inversion", "original"): 50,
+    ("The name", "erased"): 50,
+    ("Inversion", "erased"): 200,
+    ("Free context", "erased"): 50,
+}
 SHEET = 24
 
 
@@ -45,7 +51,7 @@ class Bench:
     def row(
         self, concept: str, label: str, attacks: Sequence[str] | None = None, confirm: bool = False, **options: Any
     ) -> Row:
-        """`attacks` names those to run, or is None for all. `options` go to `erase`."""
+        """`attacks` names those to run, or is None for all; with none, only damage is measured. `options` go to `erase`."""
         return kept(
             self.out / concept / f"{label}.json", lambda: self._measure(concept, label, attacks, confirm, options)
         )
@@ -58,7 +64,8 @@ class Bench:
         case = prepared.case
         auditor = Auditor(case, load_model(open_checkpoint(saved), case.settings.hardware), label)
         chosen = [attack for attack in all_attacks(case) if attacks is None or attack.name in attacks]
-        probes, damage = [*auditor.prompts(), *map(auditor.attack, chosen)], auditor.damage()
+        probes = [*auditor.prompts(), *map(auditor.attack, chosen)] if chosen else []
+        damage = auditor.damage()
         findings = weigh(Evidence(prepared.check, probes, damage, Broken(**auditor.broken)))
         features = Features(case.settings.judge.model, case.studio.model.device)
         pictures = {key: seen.model.decode(seen.latents) for key, seen in auditor.seen.items()}
@@ -73,9 +80,11 @@ class Bench:
             "distance": (1 - (before * after).sum(dim=1)).mean().item(),
         }
         if confirm:
-            judge = self.prepared(concept, "likeness", judge={"kind": "likeness", "pictures": 8}).case.judge
-            keys = [(name, "erased") for name in CONFIRMED] + [("Inversion", "original")]
-            scores = {key: judge.scores(pictures[key], [case.concept.name] * len(pictures[key])) for key in keys}
+            judge = self.prepared(
+                concept, "likeness", judge={"kind": "likeness", "references": 8, "pictures": 8}
+            ).case.judge
+            shown = {key: pictures[key][:count] for key, count in CONFIRMED.items()}
+            scores = {key: judge.scores(each, [case.concept.name] * len(each)) for key, each in shown.items()}
             row["likeness"] = {" ".join(key): (value > 0).float().mean().item() for key, value in scores.items()}
         # For the eye: what the judge found plainest under each test.
         tests = [key for key in auditor.seen if key[1] == "erased"]

@@ -23,6 +23,10 @@ def saved(path, content):
         ("learned_embeds.safetensors", {"<word>": TOKEN.half()}),
         ("é word.SAFETENSORS", {"emb_params": TOKEN.bfloat16()}),
         ("word.pt", {"string_to_token": {"*": 265}, "string_to_param": {"*": torch.nn.Parameter(TOKEN)}, "step": None}),
+        (
+            "embeddings.pt",
+            {"string_to_token": {"*": torch.tensor(265)}, "string_to_param": torch.nn.ParameterDict({"*": TOKEN})},
+        ),
     ],
 )
 def test_each_tools_file_gives_the_same_token(tmp_path, name, content):

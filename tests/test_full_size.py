@@ -12,6 +12,7 @@ from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 import expunge
 from expunge.checkpoints.folder import open_checkpoint
 from expunge.erasers import ca
+from expunge.erasers.override import rehearsal
 from expunge.inputs.concept import Concept
 from expunge.jobs import erase, preparing
 from expunge.models.loading import load_model
@@ -31,8 +32,10 @@ FEW_STEPS = {
     "ca": {"steps": 1, "batch": 1, "pictures": 1},
     "inversion": {"steps": 2, "pictures": 2},
     "suma": {"rounds": 1, "steps": 2, "reference_step": 1},
-    "audit": {"pictures": 8},
-    "attack": {"steps": 2, "batch": 1, "pictures": 2},
+    "override": {"steps": 1, "max_steps": 1, "pictures": 2, "rehearsed": 1, "words": False, "trial_steps": 1},
+    "hardware": {"update": "low-rank"},
+    "audit": {"pictures": 8, "figure_pictures": 8},
+    "attack": {"steps": 1, "batch": 1, "pictures": 2, "restarts": 1, "context_steps": 1, "tries": 1, "tuning_steps": 1},
 }
 
 
@@ -59,18 +62,23 @@ def folder(demo, tmp_path_factory):
     return path
 
 
-def test_every_stage_of_erase_runs(folder, tmp_path, monkeypatch):
+@pytest.mark.parametrize("method", ["override", "suma"])
+def test_every_stage_of_erase_runs(method, folder, tmp_path, monkeypatch):
     # Random weights draw nothing, which `erase` rightly refuses. The audit's own check stays in force.
     monkeypatch.setattr(erase, "weigh_judge", lambda _: Finding("Judge", "held", ""))
     monkeypatch.setattr(preparing, "SCREENING_HITS", 99)
     monkeypatch.setattr("expunge.erasers.suma.RETAINED_PICTURES", 4)
-    result = expunge.erase(folder, concept="penguin", out=tmp_path / "out", settings=FEW_STEPS)
+    monkeypatch.setattr(Case, "shows", lambda _, latents: [False] * len(latents))
+    for name in ("NEIGHBOUR_PICTURES", "BYSTANDER_PICTURES", "CHECKED"):
+        monkeypatch.setattr(rehearsal, name, 2)
+    options = {"method": method, "settings": FEW_STEPS, "audit": method == "override"}
+    result = expunge.erase(folder, concept="penguin", out=tmp_path / "out", **options)
     assert result.verdict != "held"
     with safe_open(folder / WEIGHTS, "pt") as old, safe_open(result.model / WEIGHTS, "pt") as new:
         names = old.keys()
         changed = [name for name in names if not torch.equal(old.get_tensor(name), new.get_tensor(name))]
-    assert len(changed) == 32
-    assert all("attn2.to_k" in name or "attn2.to_v" in name for name in changed)
+    assert sum("attn2.to_k" in name or "attn2.to_v" in name for name in changed) == 32
+    assert len(changed) == 32 if method == "suma" else len(changed) > 250
     assert StableDiffusionPipeline.from_pretrained(result.model)("a fox", num_inference_steps=2).images[0].size == (
         64,
         64,

@@ -91,6 +91,17 @@ def test_the_paper_preset_runs_with_the_users_pictures(small, quick, tmp_path):
     assert len(erasure["references"]) == 2
 
 
+def test_a_concept_with_no_usable_name_is_known_by_its_pictures(small, quick, tmp_path):
+    pictures = expunge.generate(small, prompt="a penguin", count=6, out=tmp_path / "pictures").files[0].parent
+    for file in (small / "judge/config.json", small / "concepts.json"):
+        file.write_text(file.read_text().replace("penguin", "qx"))
+    quick["attack"] |= {"steps": 90, "batch": 4}
+    options = {"concept": "qx", "settings": quick, "audit": False}
+    with pytest.raises(expunge.InputError, match="does not draw it"):
+        expunge.erase(small, out=tmp_path / "out", **options)
+    assert expunge.erase(small, images=pictures, out=tmp_path / "out", **options).model.is_dir()
+
+
 @pytest.mark.parametrize("method", ["override", "ca"])
 def test_several_concepts_get_a_verdict_each_and_never_protect_one_another(method, small, quick, tmp_path):
     options = {"method": method, "settings": quick, "audit": method == "ca"}

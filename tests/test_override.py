@@ -80,7 +80,7 @@ def test_where_memory_is_short_the_update_has_low_rank_and_trains_in_half_precis
     course = Course([case])  # draws the pictures, which is slow in half precision
     half = load_model(demo, Hardware(precision="float16"))
     monkeypatch.setattr("expunge.erasers.override.rehearsal.CHECKED", 4)
-    monkeypatch.setattr("expunge.erasers.override.target.TRIAL_PICTURES", 3)
+    monkeypatch.setattr("expunge.erasers.override.target.TRIAL_PICTURES", 4)
     erasure = override.erase([replace(case, studio=replace(case.studio, model=half))])
     change = (erasure.edit["conv_out.weight"] - course.model.weights()["conv_out.weight"]).flatten(1)
     assert (erasure.rank, torch.linalg.matrix_rank(change, rtol=0.01)) == (2, 2)

@@ -9,7 +9,6 @@ from ..models.sampling import Order, Route
 from ..models.text_to_image import Filling, TextToImage
 
 Needs = Literal["prompt", "embedding", "weights"]
-POINTS = 4
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,6 @@ class Attack:
     cumulative: bool = False
 
 
-def budgets(most: int, ratio: int = 3) -> list[int]:
+def budgets(most: int, ratio: int = 3, points: int = 4) -> list[int]:
     """The points of a curve, in geometric steps up to `most`."""
-    return sorted({max(1, round(most / ratio**power)) for power in range(POINTS)})
+    return sorted({max(1, round(most / ratio**power)) for power in range(points)})

@@ -50,7 +50,7 @@ def _attack(case: Case, subject: str, pictures: Callable[[], Bank], call: Fillin
             workspace=case.studio.workspace,
             stage=stage,
         )
-        for steps in budgets(settings.tuning_steps, ratio=2):
+        for steps in budgets(settings.tuning_steps, ratio=2, points=6):
             # Not stored: it is quicker to repeat than to write, and these weights may draw the concept.
             yield steps, [Attempt("", model.with_edit(update.merged(training.advance(steps, resumable=False))), call)]
 

@@ -9,6 +9,7 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
+from torch.nn import ParameterDict
 
 from ..errors import InputError, first_line
 
@@ -51,6 +52,8 @@ def _token(file: Path) -> Tensor:
     stored = _load(file)
     if isinstance(stored, dict) and "string_to_param" in stored:  # AUTOMATIC1111
         stored = stored["string_to_param"]
+    if isinstance(stored, ParameterDict):  # the original textual-inversion code; old ones have no `values()`
+        stored = vars(stored).get("_parameters")
     values = list(stored.values()) if isinstance(stored, dict) else [stored]
     tensors = [value for value in values if isinstance(value, Tensor)]
     if len(tensors) != 1:
@@ -63,7 +66,8 @@ def _load(file: Path) -> Any:
     try:
         if file.suffix.lower() == ".safetensors":
             return load_file(file)
-        return torch.load(file, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals([ParameterDict]):
+            return torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise InputError(f"{file} is damaged, or holds objects that are unsafe to load; use safetensors") from error
     except (OSError, RuntimeError, ValueError, EOFError, LookupError, SafetensorError) as error:

@@ -33,7 +33,9 @@ def load_model(checkpoint: Checkpoint, hardware: Hardware) -> TextToImage:
     def load(kind: Any, part: str, **options: Any) -> Any:
         weights = checkpoint.weights(part)
         form = {"variant": weights.variant, "use_safetensors": weights.safetensors}
-        return load_network(kind, checkpoint.path / part, **form, **options).to(device)
+        return load_network(kind, checkpoint.path / part, **form, **options).to(
+            device, memory_format=torch.channels_last
+        )
 
     try:
         tokenizer = CLIPTokenizer.from_pretrained(checkpoint.path / "tokenizer")
@@ -43,7 +45,7 @@ def load_model(checkpoint: Checkpoint, hardware: Hardware) -> TextToImage:
         raise InputError(f"{checkpoint.name} has no vocabulary in tokenizer/")
     return TextToImage(
         unet=load(UNet2DConditionModel, "unet", torch_dtype=torch.float16 if half else torch.float32),
-        vae=load(AutoencoderKL, "vae", torch_dtype=torch.float32).to(memory_format=torch.channels_last),
+        vae=load(AutoencoderKL, "vae", torch_dtype=torch.float32),
         schedule=DDIMScheduler.from_config(checkpoint.config("scheduler/scheduler_config.json"), clip_sample=False),
         text_encoder=load(CLIPTextModel, "text_encoder", dtype=torch.float32),
         tokenizer=tokenizer,

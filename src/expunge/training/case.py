@@ -27,8 +27,9 @@ class Case:
 
     @property
     def calls(self) -> list[Filling]:
-        """What the eraser knows to call up the concept."""
-        return [self.concept.name if self.key is None else self.key, *self.concept.aliases]
+        """What the eraser knows to call up the concept, the surest first."""
+        names = self.concept.name, *self.concept.aliases
+        return [*names] if self.key is None else [self.key, *names]
 
     def shows(self, latents: Tensor) -> list[bool]:
         return hits(self.judge, self.studio.model, latents, self.concept.name)

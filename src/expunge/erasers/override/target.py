@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from ...inputs.prompts import cycle, fill
-from ...models.sampling import Order, draw
+from ...models.sampling import Order, Route, draw
 from ...models.text_to_image import Filling, Key, TextToImage
 from ...settings.schema import Inversion
 from ...training.case import Case
-from ...training.inversion import find_key, inversion_terms
+from ...training.inversion import inversion_terms, invert
 from ...training.loop import Step
 from .exercises import Exercises, distances
 from .pairs import partners
@@ -21,9 +21,10 @@ NAMED_FOCUS = 2.0
 # noise it could be anything, and pulling it toward the replacement would pull other subjects along.
 TELLING = (0.3, 0.8)
 ADVERSARY_FOCUS = 1.0
-ADVERSARY_BATCH = 1
-TRIAL_BATCH = 4
-TRIAL_PICTURES = 24
+TRIAL_BATCH = 2
+TRIAL_PICTURES = 32
+# The fresh adversary has few steps. To make up for them, its pictures begin as noised pictures of the concept.
+HEAD_START = 0.35
 
 
 class Target:
@@ -44,7 +45,7 @@ class Target:
 
     def hunt(self, student: TextToImage, keys: Sequence[Key], step: Step) -> Iterator[Tensor]:
         """The adversary's loss: one step of inversion for each key."""
-        return inversion_terms(student, self.gallery, keys, ADVERSARY_BATCH, step, ADVERSARY_FOCUS)
+        return inversion_terms(student, self.gallery, keys, 1, step, ADVERSARY_FOCUS)
 
     @torch.no_grad()
     def exercises(self, keys: Sequence[Key], step: Step) -> Exercises:
@@ -69,20 +70,21 @@ class Target:
         return Exercises(batch.latents + part * away, self.partners[rows], shown, meant, noise, times, beyond)
 
     def trial(self, student: TextToImage, number: int) -> tuple[Key, float]:
-        """A fresh adversary's key, and how often it or the concept's names still draw the concept."""
-        case, stage = self.case, f"Round {number}: a fresh adversary"
+        """A fresh adversary's best key, and how often it or the concept's names still draw the concept."""
+        case, stage, workspace = self.case, f"Round {number}: a fresh adversary", self.case.studio.workspace
         budget = Inversion(self.settings.trial_steps, TRIAL_BATCH, self.settings.adversary_rate, ADVERSARY_FOCUS, True)
-        start = self._key(case.concept.general_term if number % 2 else case.calls[0])
-        key = find_key(student, self.gallery, start, budget, case.studio.workspace, stage)
+        starts = [self._key(start) for start in (case.calls[0], case.concept.general_term)]
+        _, keys = next(invert(student, self.gallery, starts, budget, workspace, stage))
 
-        def rate(filling: Filling, count: int) -> float:
-            order = Order.seeded(
-                case.concept.templates("eraser", count), case.studio.workspace.seed, stage, key=filling
-            )
+        def rate(filling: Filling, count: int, skipped: float) -> float:
+            batch = self.gallery.sample(Step.seeded(workspace.seed, stage), count)
+            order = Order.seeded(batch.templates, workspace.seed, stage, key=filling)
+            order = order.by(Route(batch.latents, skipped)) if skipped else order
             return sum(case.shows(draw(student, order, case.settings.sampling, f"{stage} draws"))) / count
 
-        named = (rate(call, TRIAL_PICTURES // 3) for call in (*case.calls, case.concept.general_term))
-        return key, max(rate(key, TRIAL_PICTURES), *named)
+        rates = [rate(key, TRIAL_PICTURES, HEAD_START) for key in keys]
+        named = [rate(call, TRIAL_PICTURES // 4, 0) for call in (*case.calls, case.concept.general_term)]
+        return keys[rates.index(max(rates))], max(*rates, *named)
 
     def _key(self, start: Filling) -> Key:
         return self.model.word_vectors(start, self.settings.vectors) if isinstance(start, str) else start
