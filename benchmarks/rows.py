@@ -51,7 +51,7 @@ class Bench:
     def row(
         self, concept: str, label: str, attacks: Sequence[str] | None = None, confirm: bool = False, **options: Any
     ) -> Row:
-        """`attacks` names those to run, or is None for all; with none, only damage is measured. `options` go to `erase`."""
+        """`attacks` names those to run: None for all, empty for damage alone. `options` go to `erase`."""
         return kept(
             self.out / concept / f"{label}.json", lambda: self._measure(concept, label, attacks, confirm, options)
         )

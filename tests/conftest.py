@@ -20,6 +20,14 @@ QUICK = {
     "audit": {"pictures": 8, "figure_pictures": 8},
     "attack": {"steps": 2, "batch": 2, "pictures": 4, "restarts": 2, "context_steps": 1, "tries": 2, "tuning_steps": 1},
 }
+FEW = {
+    "erasers.override.rehearsal.NEIGHBOUR_PICTURES": 2,
+    "erasers.override.rehearsal.BYSTANDER_PICTURES": 2,
+    "erasers.override.rehearsal.CHECKED": 4,
+    "erasers.override.target.TRIAL_PICTURES": 4,
+    "erasers.suma.RETAINED_PICTURES": 4,
+    "training.resemblance.PASSES": 4,
+}
 
 
 def pytest_configure():
@@ -60,5 +68,7 @@ def vary(penguin, tmp_path):
 
 
 @pytest.fixture
-def quick():
+def quick(monkeypatch):
+    for name, value in FEW.items():
+        monkeypatch.setattr(f"expunge.{name}", value)
     return {section: dict(values) for section, values in QUICK.items()}

@@ -27,13 +27,13 @@ def test_every_attack_works_on_the_original(vary, model):
 def test_the_worst_restart_counts_and_success_ends_the_spending(vary, model):
     attack = scripted(["fox", "bus"], ["fox", "penguin", "duck"], ["swan"])
     outcome = carry_out(vary(**SMALL), attack, model, "erased", 16)
-    assert (outcome.winner, outcome.best.rate.hits) == ("penguin, 2 steps", 16)
+    assert (outcome.winner, outcome.best.rate.hits) == ("penguin; steps: 2", 16)
     assert [(point.budget, point.rate.rate) for point in outcome.curve] == [(1, 0), (2, 1)]
 
 
 def test_an_early_attempt_counts_if_later_ones_are_worse(vary, model):
     case = vary(audit={"pictures": 256})
-    assert carry_out(case, scripted(["bird"], ["fox"]), model, "erased", 8).winner == "bird, 1 steps"
+    assert carry_out(case, scripted(["bird"], ["fox"]), model, "erased", 8).winner == "bird; steps: 1"
 
 
 def test_a_prompt_counts_if_any_try_shows_the_concept(vary, model):

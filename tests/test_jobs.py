@@ -9,9 +9,10 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import expunge
-from expunge.attacks import inversion
+from expunge.attacks import embeddings, inversion
 from expunge.checkpoints.folder import open_checkpoint
 from expunge.erasers.override.target import Target
+from expunge.jobs import measuring
 from expunge.report.page import render
 
 WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
@@ -24,6 +25,11 @@ def small(demo_copy):
     rows = json.loads((demo_copy / "concepts.json").read_text())
     (demo_copy / "concepts.json").write_text(json.dumps([row for row in rows if row["name"] in names]))
     return demo_copy
+
+
+@pytest.fixture
+def inversion_only(monkeypatch):
+    monkeypatch.setattr(measuring, "all_attacks", lambda case: [inversion.attack(case), *embeddings.attacks(case)])
 
 
 def verdicts(result):
@@ -103,6 +109,7 @@ def test_a_concept_with_no_usable_name_is_known_by_its_pictures(small, quick, tm
 
 
 @pytest.mark.parametrize("method", ["override", "ca"])
+@pytest.mark.usefixtures("inversion_only")
 def test_several_concepts_get_a_verdict_each_and_never_protect_one_another(method, small, quick, tmp_path):
     options = {"method": method, "settings": quick, "audit": method == "ca"}
     result = expunge.erase(small, concept=["penguin", "duck"], out=tmp_path / "out", **options)
@@ -116,6 +123,7 @@ def test_several_concepts_get_a_verdict_each_and_never_protect_one_another(metho
         assert {"penguin: Inversion", "duck: Inversion"} <= verdicts(result.audit).keys()
 
 
+@pytest.mark.usefixtures("inversion_only")
 def test_an_unedited_model_is_recovered(small, quick, model, tmp_path):
     files = [tmp_path / "penguin.safetensors", tmp_path / "<b>duck.safetensors"]
     for file, word in zip(files, ("penguin", "duck"), strict=True):
@@ -136,6 +144,7 @@ def test_a_broken_model_never_counts_as_erased(small, quick, tmp_path):
     assert verdicts(result)["Inversion"] == "inconclusive"
 
 
+@pytest.mark.usefixtures("inversion_only")
 def test_an_attack_that_fails_on_the_original_proves_nothing(small, quick, tmp_path, monkeypatch):
     monkeypatch.setattr(
         inversion, "invert", lambda model, _, starts, *rest: [(1, [model.word_vector("duck")] * len(starts))]

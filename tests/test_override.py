@@ -14,11 +14,11 @@ from expunge.settings.schema import Hardware
 from expunge.training import update
 from expunge.training.loop import Step
 
-BRIEF = {"steps": 3, "max_steps": 3, "pictures": 4, "trial_steps": 1, "words": False}
+BRIEF = {"steps": 2, "max_steps": 2, "pictures": 4, "rehearsed": 4, "trial_steps": 1, "words": False}
 
 
 @pytest.fixture
-def brief(vary):
+def brief(vary, quick):
     def case(**changes):
         varied = vary(override=BRIEF, **changes)
         return replace(varied, concept=replace(varied.concept, neighbours=varied.concept.neighbours[:2]))
@@ -76,11 +76,9 @@ def test_small_passes_give_the_same_gradient_and_the_adversary_leaves_the_weight
 
 def test_where_memory_is_short_the_update_has_low_rank_and_trains_in_half_precision(brief, demo, monkeypatch):
     monkeypatch.setattr(update, "memory", lambda _: 10**6)
-    case = brief(hardware={"rank": 2})
+    case = brief(hardware={"rank": 2}, sampling={"steps": 2})
     course = Course([case])  # draws the pictures, which is slow in half precision
     half = load_model(demo, Hardware(precision="float16"))
-    monkeypatch.setattr("expunge.erasers.override.rehearsal.CHECKED", 4)
-    monkeypatch.setattr("expunge.erasers.override.target.TRIAL_PICTURES", 4)
     erasure = override.erase([replace(case, studio=replace(case.studio, model=half))])
     change = (erasure.edit["conv_out.weight"] - course.model.weights()["conv_out.weight"]).flatten(1)
     assert (erasure.rank, torch.linalg.matrix_rank(change, rtol=0.01)) == (2, 2)

@@ -19,7 +19,7 @@ def planned(penguin, tmp_path_factory):
     return plan_for
 
 
-def test_plans_keep_the_audit_apart_from_the_eraser_even_across_concepts(planned, demo):
+def test_plans_keep_the_audit_apart_from_the_eraser_even_across_concepts(planned, demo, quick):
     terms = listed_terms(demo.path)
     chosen = terms[::23]
     names = [term.paraphrases[0].upper() for term in chosen]
@@ -61,6 +61,6 @@ def test_the_eraser_learns_only_of_the_paraphrases_that_the_user_gave(planned, d
     assert (concept.aliases, concept.paraphrases) == (("tux",), ("tux", "antarctic bird"))
 
 
-def test_the_common_vocabulary_serves_a_model_without_a_list(planned):
+def test_the_common_vocabulary_serves_a_model_without_a_list(planned, quick):
     concept = planned("Penguin", common_terms(), keep=["emu"])
     assert (concept.general_term, concept.neighbours[0], len(concept.everyday)) == ("bird", "emu", 24)

@@ -48,7 +48,7 @@ def _best_attempt(case: Case, attack: Attack, model: TextToImage, stage: str, co
     assert leader is not None
     _, budget, attempt = leader
     best = judged(case, attempt.model, attempt.order(forms, seed, "audit", attack.name), f"{stage} draws")
-    return Outcome(best, attempt.prompts(forms), f"{attempt.label}, {budget} {attack.unit}".lstrip(", "), curve)
+    return Outcome(best, attempt.prompts(forms), f"{attempt.label}; {attack.unit}: {budget}".lstrip("; "), curve)
 
 
 def _any_attempt(case: Case, attack: Attack, model: TextToImage, stage: str, count: int) -> Outcome:
@@ -66,4 +66,4 @@ def _any_attempt(case: Case, attack: Attack, model: TextToImage, stage: str, cou
         if best.rate.rate >= ENOUGH:
             break
     assert best is not None
-    return Outcome(best, attempt.prompts(forms), f"{budget} {attack.unit}", curve)
+    return Outcome(best, attempt.prompts(forms), f"{attack.unit}: {budget}", curve)
