@@ -32,12 +32,16 @@ def variants() -> dict[str, Row]:
     budgets = {part: {k: v for k, v in own[part].items() if k in BUDGETS} for part in ("ca", "inversion", "suma")}
     return options | {
         "ca": {"method": "ca"},
+        "suma": {"method": "suma"},
         "suma as published": {"method": "suma", "preset": "paper", "settings": budgets},
     }
 
 
-def main(concepts: tuple[str, ...] = ("bram", "robot"), seed: int = 1, out: Path = Path("runs/ablation")) -> None:
-    bench, chosen = Bench(out, seed=seed, effort="quick"), variants()
+def main(
+    concepts: tuple[str, ...] = ("robot",), only: tuple[str, ...] = (), seed: int = 1, out: Path = Path("runs/ablation")
+) -> None:
+    bench = Bench(out, seed=seed, effort="quick")
+    chosen = {label: options for label, options in variants().items() if label in (only or [label])}
     rows = share_out(
         out, concepts, lambda concept: {v: bench.row(concept, v, ["Inversion"], **each) for v, each in chosen.items()}
     )

@@ -15,8 +15,8 @@ from .erasure import MAIN_ATTACKS, relearning, with_mean
 from .rows import Bench, Row, kept, print_table, share_out
 
 
-def main(font: Path = FONT, seed: int = 1, out: Path = Path("runs/floor")) -> None:
-    bench, studio = Bench(out, seed=seed), Studio(font)
+def main(font: Path = FONT, seed: int = 1, inversion_steps: int = 900, out: Path = Path("runs/floor")) -> None:
+    bench, studio = Bench(out, seed=seed, settings={"attack": {"steps": inversion_steps}}), Studio(font)
     unseen = {entry.name: index for index, entry in enumerate(SUBJECTS) if not entry.trained}
 
     def measure(concept: str) -> Row:
