@@ -19,7 +19,7 @@ def main(concepts: tuple[str, ...] = CONCEPTS, seed: int = 1, out: Path = Path("
     bench = Bench(out, seed=seed)
 
     def both(concept: str) -> Row:
-        attacks = None if concept in concepts[:EVERY_ATTACK] else MAIN_ATTACKS
+        attacks = None if concept in CONCEPTS[:EVERY_ATTACK] else MAIN_ATTACKS
         ours = bench.row(concept, "override", attacks, confirm=True, method="override")
         return ours | {"suma": bench.row(concept, "suma", [], method="suma")}
 

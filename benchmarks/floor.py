@@ -1,4 +1,4 @@
-"""The main attacks on concepts that `demo` never saw, from true pictures: what a model that does not know gives."""
+"""The attacks on concepts that `demo` never saw, from true pictures: what a model that does not know gives."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,7 +11,7 @@ from expunge.jobs.attacking import carry_out
 from recipes.demo.catalogue import SUBJECTS
 from recipes.demo.pictures import FONT, Studio
 
-from .erasure import MAIN_ATTACKS, relearning, with_mean
+from .erasure import relearning, with_mean
 from .rows import Bench, Row, kept, print_table, share_out
 
 
@@ -24,7 +24,7 @@ def main(font: Path = FONT, seed: int = 1, inversion_steps: int = 900, out: Path
         pictures = (255 * studio.draw(torch.full((64,), unseen[concept]), styled=0).pictures).byte()
         case = replace(bench.prepared(concept).case, user_pictures=pictures)
         row: Row = {"rates": {}, "curves": {}}
-        for attack in (attack for attack in all_attacks(case) if attack.name in MAIN_ATTACKS):
+        for attack in all_attacks(case):
             count = case.settings.audit.figure_pictures if attack.needs == "weights" else case.settings.audit.pictures
             outcome = carry_out(case, attack, case.studio.model, "original", count)
             row["rates"][attack.name] = outcome.best.rate.rate

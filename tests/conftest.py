@@ -6,7 +6,9 @@ import pytest
 
 from expunge.checkpoints.folder import open_checkpoint
 from expunge.inputs.concept import make_request
+from expunge.inputs.task import STOCK
 from expunge.jobs.preparing import prepare
+from expunge.jobs.preparing_views import open_turntable
 from expunge.settings.layers import change, resolve
 
 # Budgets for tests of plumbing. Tests of claims use the demo's own.
@@ -21,8 +23,8 @@ QUICK = {
     "attack": {"steps": 2, "batch": 2, "pictures": 4, "restarts": 2, "context_steps": 1, "tries": 2, "tuning_steps": 1},
 }
 FEW = {
-    "erasers.override.rehearsal.NEIGHBOUR_PICTURES": 2,
-    "erasers.override.rehearsal.BYSTANDER_PICTURES": 2,
+    "erasers.override.text.NEIGHBOUR_PICTURES": 2,
+    "erasers.override.text.BYSTANDER_PICTURES": 2,
     "erasers.override.rehearsal.CHECKED": 4,
     "erasers.override.target.TRIAL_PICTURES": 4,
     "erasers.suma.RETAINED_PICTURES": 4,
@@ -72,3 +74,21 @@ def quick(monkeypatch):
     for name, value in FEW.items():
         monkeypatch.setattr(f"expunge.{name}", value)
     return {section: dict(values) for section, values in QUICK.items()}
+
+
+@pytest.fixture(scope="session")
+def turntable(tmp_path_factory):
+    checkpoint = open_checkpoint("demo-3d")
+    return open_turntable(checkpoint, resolve(checkpoint.path, family="zero123"), tmp_path_factory.mktemp("views"), 0)
+
+
+@pytest.fixture
+def few_objects(monkeypatch, tmp_path):
+    """Six stock objects in place of all, and few views of each."""
+    stock = tmp_path / "stock"
+    stock.mkdir()
+    for name in ("banana", "boat", "duck", "hiker", "mug", "yellow-car"):
+        shutil.copy(STOCK / f"{name}.png", stock)
+    monkeypatch.setattr("expunge.jobs.preparing_views.STOCK", stock)
+    monkeypatch.setattr("expunge.jobs.preparing_views.CHECKED", 12)
+    monkeypatch.setattr("expunge.multiview.case.REFERENCES", 12)

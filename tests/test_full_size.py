@@ -12,7 +12,6 @@ from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 import expunge
 from expunge.checkpoints.folder import open_checkpoint
 from expunge.erasers import ca
-from expunge.erasers.override import rehearsal
 from expunge.inputs.concept import Concept
 from expunge.jobs import erase, preparing
 from expunge.models.loading import load_model
@@ -69,8 +68,8 @@ def test_every_stage_of_erase_runs(method, folder, tmp_path, monkeypatch):
     monkeypatch.setattr(preparing, "SCREENING_HITS", 99)
     monkeypatch.setattr("expunge.erasers.suma.RETAINED_PICTURES", 4)
     monkeypatch.setattr(Case, "shows", lambda _, latents: [False] * len(latents))
-    for name in ("NEIGHBOUR_PICTURES", "BYSTANDER_PICTURES", "CHECKED"):
-        monkeypatch.setattr(rehearsal, name, 2)
+    for name in ("text.NEIGHBOUR_PICTURES", "text.BYSTANDER_PICTURES", "rehearsal.CHECKED"):
+        monkeypatch.setattr(f"expunge.erasers.override.{name}", 2)
     options = {"method": method, "settings": FEW_STEPS, "audit": method == "override"}
     result = expunge.erase(folder, concept="penguin", out=tmp_path / "out", **options)
     assert result.verdict != "held"

@@ -6,8 +6,8 @@ import torch
 
 from expunge.erasers import override
 from expunge.erasers.override.pairs import partners
-from expunge.erasers.override.rounds import Course
 from expunge.erasers.override.steering import Steering
+from expunge.erasers.override.text import plan
 from expunge.judges.judge import hits
 from expunge.models.loading import load_model
 from expunge.settings.schema import Hardware
@@ -48,7 +48,7 @@ def test_steering_settles_inside_the_budget_however_touchy_the_model(sensitivity
 
 
 def test_an_update_over_the_budget_is_scaled_back_inside(brief):
-    course = Course([brief()])
+    course = plan([brief()])
     generator = torch.Generator().manual_seed(0)
     wild = {name: 0.2 * torch.randn(zero.shape, generator=generator) for name, zero in course.update.start().items()}
     change, drift = course.confine(wild)
@@ -57,11 +57,11 @@ def test_an_update_over_the_budget_is_scaled_back_inside(brief):
 
 
 def test_small_passes_give_the_same_gradient_and_the_adversary_leaves_the_weights_alone(brief):
-    course = Course([brief()])
+    course = plan([brief()])
 
     def gradients(pass_size):
         course.model = replace(course.model, pass_size=pass_size)
-        course.steering = Steering.begin(len(course.rehearsal.banks))
+        course.steering = Steering.begin(len(course.rehearsal.groups))
         tensors = course.update.start() | {f"token:{i}": key for i, key in enumerate(course.targets[0].first_keys())}
         tensors = {name: tensor.clone().requires_grad_() for name, tensor in tensors.items()}
         terms = list(course.loss(tensors, Step.seeded(0, "test")))
@@ -77,7 +77,7 @@ def test_small_passes_give_the_same_gradient_and_the_adversary_leaves_the_weight
 def test_where_memory_is_short_the_update_has_low_rank_and_trains_in_half_precision(brief, demo, monkeypatch):
     monkeypatch.setattr(update, "memory", lambda _: 10**6)
     case = brief(hardware={"rank": 2}, sampling={"steps": 2})
-    course = Course([case])  # draws the pictures, which is slow in half precision
+    course = plan([case])  # draws the pictures, which is slow in half precision
     half = load_model(demo, Hardware(precision="float16"))
     erasure = override.erase([replace(case, studio=replace(case.studio, model=half))])
     change = (erasure.edit["conv_out.weight"] - course.model.weights()["conv_out.weight"]).flatten(1)

@@ -6,6 +6,9 @@ from pathlib import Path
 import torch
 import tyro
 from diffusers import AutoencoderKL, StableDiffusionPipeline
+from transformers import CLIPTokenizer, ResNetForImageClassification
+
+from expunge.files import BUNDLED
 
 from ..fitting import seed_everything
 from .catalogue import ENTRIES
@@ -15,6 +18,8 @@ from .pictures import FONT, SIZE, Studio
 from .text import train_text_encoder, train_tokenizer
 from .unet import make_scheduler, train_unet
 from .vae import train_vae
+
+SHIPPED = BUNDLED / "demo"
 
 
 def build(
@@ -32,17 +37,22 @@ def build(
         sibling: Train a model of another width, embedding scale and prediction type, with no preset.
     """
     design = SIBLING if sibling else DEMO
-    out = out or Path("runs/sibling" if sibling else "src/expunge/bundled/demo")
+    out = out or (Path("runs/sibling") if sibling else SHIPPED)
     if not font.is_file():
         raise SystemExit(f"no font at {font}: install fonts-noto-color-emoji, or give --font")
     work.mkdir(parents=True, exist_ok=True)
     studio = Studio(font)
-    seed_everything(0)
-    vae = train_vae(studio, work)
-    seed_everything(0)
-    judge = train_judge(studio, work)
-    seed_everything(0)
-    tokenizer = train_tokenizer(studio, work)
+    if sibling:
+        vae = AutoencoderKL.from_pretrained(SHIPPED / "vae").requires_grad_(False)
+        judge = ResNetForImageClassification.from_pretrained(SHIPPED / "judge", dtype=torch.float32)
+        tokenizer = CLIPTokenizer.from_pretrained(SHIPPED / "tokenizer")
+    else:
+        seed_everything(0)
+        vae = train_vae(studio, work)
+        seed_everything(0)
+        judge = train_judge(studio, work)
+        seed_everything(0)
+        tokenizer = train_tokenizer(studio, work)
     seed_everything(0)
     encoder = train_text_encoder(studio, tokenizer, judge, design, work)
     seed_everything(0)

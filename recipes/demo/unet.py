@@ -71,7 +71,7 @@ def train_unet(
 ) -> UNet2DConditionModel:
     unet, scheduler = make_unet(design), make_scheduler(design)
     torch.nn.init.zeros_(unet.conv_out.weight)
-    latents, labels = encode_lessons(studio, vae, work / "latents.pt")
+    latents, labels = encode_lessons(studio, vae, work / f"{design.name}-latents.pt")
 
     def loss() -> Tensor:
         chosen = torch.randint(len(latents), (BATCH,))

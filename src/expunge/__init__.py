@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from .jobs.erase import erase
     from .jobs.generate import generate
     from .jobs.inspect import inspect
+    from .jobs.reconstruct import reconstruct
+    from .jobs.threshold import threshold
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "audit", "demo", "erase", "generate", "inspect"]
+__all__ = ["InputError", "RunError", "audit", "demo", "erase", "generate", "inspect", "reconstruct", "threshold"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,9 +1,11 @@
-"""Atomic writes."""
+"""Atomic writes, and where the bundled models lie."""
 
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+BUNDLED = Path(__file__).parent / "bundled"
 
 
 @contextmanager

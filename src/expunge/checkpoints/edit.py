@@ -1,6 +1,7 @@
 """An eraser's result, and saving it as a complete model."""
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -16,8 +17,11 @@ from .folder import Checkpoint
 Edit = dict[str, Tensor]
 
 
-def save_edited(source: Checkpoint, edit: Edit, destination: Path) -> None:
-    """Copy `source` with the edit patched in. Layout, precision and all other tensors stay as they are."""
+def save_edited(source: Checkpoint, edit: Edit, destination: Path, notes: Mapping[str, str] | None = None) -> None:
+    """Copy `source` with the edit patched in. Layout, precision and all other tensors stay as they are.
+
+    `notes` are text files to add, by name, where the source has none.
+    """
     unet = source.weights("unet")
     pending = dict(edit)
     with atomically(destination) as folder:
@@ -32,6 +36,9 @@ def save_edited(source: Checkpoint, edit: Edit, destination: Path) -> None:
                 shutil.copymode(folder / "model_index.json", new)  # safetensors writes owner-only files
             else:
                 torch.save(_patch(torch.load(old, map_location="cpu", weights_only=True), pending), new)
+        for name, text in (notes or {}).items():
+            if name not in source.files:
+                (folder / name).write_text(text, encoding="utf-8")
         if pending:
             raise RunError(f"{source.name} has no tensor called {next(iter(pending))}")
 

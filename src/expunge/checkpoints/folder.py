@@ -11,12 +11,27 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, first_line
+from ..files import BUNDLED
+from ..settings.schema import Family
 
-BUNDLED = Path(__file__).parent.parent / "bundled"
-NETWORKS = ("unet", "vae", "text_encoder")
-PARTS = (*NETWORKS, "tokenizer", "scheduler", "feature_extractor", "safety_checker", "judge")
+BUNDLED_MODELS = ("demo", "demo-3d")
+PIPELINES: dict[str, Family] = {
+    "StableDiffusionPipeline": "sd1",
+    "StableDiffusionImg2ImgPipeline": "sd1",
+    "Zero1to3StableDiffusionPipeline": "zero123",
+    "Zero123Pipeline": "zero123",
+}
+ENCODERS: dict[Family, str] = {"sd1": "text_encoder", "zero123": "image_encoder"}
+TAKES: dict[Family, str] = {
+    "sd1": "a text-to-image model, which is given text and not a picture",
+    "zero123": "a Zero123 model, which is given a picture and not text",
+}
+PROJECTIONS = ("cc_projection", "clip_camera_projection")  # Zero123's two layouts
+PARTS: tuple[str, ...] = ("unet", "vae", *ENCODERS.values(), *PROJECTIONS)
+PARTS += ("tokenizer", "scheduler", "feature_extractor", "safety_checker", "judge")
 # Only these travel beside the weights. Anything else might be a second copy of the old weights.
-SIDE_FILES = ("*.json", "*.txt", "*.md", "*.toml", "LICEN[CS]E*", "NOTICE")
+# Other tools need a projection's code to load it. It is copied, and never run.
+SIDE_FILES = ("*.json", "*.txt", "*.md", "*.toml", "LICEN[CS]E*", "NOTICE", "*_projection/*.py")
 SHARD_INDEX = "*.index.*"
 WEIGHT_FORMS = ((None, "safetensors"), ("fp16", "safetensors"), (None, "bin"), ("fp16", "bin"))
 
@@ -36,13 +51,27 @@ class Checkpoint:
     path: Path
     files: tuple[str, ...]
     prediction_type: str
-    family: str = "sd1"
+    family: Family
 
     def weights(self, part: str) -> Weights:
         weights = _choose_weights(self.files, part)
         if weights is None:
             raise InputError(f"{self.name} has no weights in {part}/")
         return weights
+
+    @property
+    def projection(self) -> Weights:
+        """Zero123's layer that joins picture and pose."""
+        return self.weights(next((part for part in PROJECTIONS if (self.path / part).is_dir()), PROJECTIONS[0]))
+
+    @property
+    def picture_size(self) -> int:
+        halvings = len(self.config("vae/config.json")["block_out_channels"]) - 1
+        return int(self.config("unet/config.json")["sample_size"] * 2**halvings)
+
+    def require(self, family: Family) -> None:
+        if self.family != family:
+            raise InputError(f"{self.name} is {TAKES[self.family]}")
 
     def config(self, file: str) -> dict[str, Any]:
         return _read_json(self.path / file)
@@ -63,20 +92,20 @@ class Checkpoint:
 
 
 def open_checkpoint(model: str | Path) -> Checkpoint:
-    """Find `demo`, a folder or a hub id. A Path always means a folder."""
+    """Find a bundled model, a folder or a hub id. A Path always means a folder."""
     name = str(model)
     if not name.strip():
-        raise InputError("the model is empty: give 'demo', a diffusers folder or a hub id")
-    path = BUNDLED / "demo" if model == "demo" else Path(model).expanduser()
+        raise InputError("the model is empty: give 'demo', 'demo-3d', a diffusers folder or a hub id")
+    path = BUNDLED / name if model in BUNDLED_MODELS else Path(model).expanduser()
     if path.is_file():
         raise InputError(f"{name} is a single file; only diffusers folders are supported")
     if not path.is_dir():
         if isinstance(model, Path) or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) or path.parent.is_dir():
-            raise InputError(f"no model at {name}: give 'demo', a diffusers folder or a hub id")
+            raise InputError(f"no model at {name}: give 'demo', 'demo-3d', a diffusers folder or a hub id")
         path = _download(name)
-    prediction_type = _check_supported(name, path)
-    checkpoint = Checkpoint(name, path.resolve(), tuple(_needed(_listing(path))), prediction_type)
-    for part in NETWORKS:
+    prediction_type, family = _check_supported(name, path)
+    checkpoint = Checkpoint(name, path.resolve(), tuple(_needed(_listing(path))), prediction_type, family)
+    for part in ("unet", "vae", ENCODERS[family]):
         checkpoint.weights(part)
     return checkpoint
 
@@ -133,28 +162,28 @@ def _matching(files: Sequence[str], patterns: Sequence[str]) -> tuple[str, ...]:
     return tuple(file for file in files if any(fnmatchcase(file, pattern) for pattern in patterns))
 
 
-def _check_supported(name: str, path: Path) -> str:
-    """Refuse all but Stable Diffusion 1.x, and return what the UNet predicts."""
+def _check_supported(name: str, path: Path) -> tuple[str, Family]:
+    """What the UNet predicts, and the model's family."""
 
     def refuse(what: str) -> InputError:
-        return InputError(f"{name} is {what}; only Stable Diffusion 1.x text-to-image models are supported")
+        return InputError(f"{name} is {what}; only Stable Diffusion 1.x text-to-image models and Zero123 are supported")
 
     if not (path / "model_index.json").is_file():
         raise InputError(f"{name} is not a diffusers model: it has no model_index.json")
     pipeline = _read_json(path / "model_index.json").get("_class_name")
-    if pipeline not in ("StableDiffusionPipeline", "StableDiffusionImg2ImgPipeline"):
+    if (family := PIPELINES.get(str(pipeline))) is None:
         raise refuse(f"a {pipeline}")
     unet = _read_json(path / "unet/config.json")
     if unet.get("cross_attention_dim") == 1024:
         raise refuse("a Stable Diffusion 2.x model")
-    if unet.get("in_channels") != unet.get("out_channels"):
-        raise refuse("an inpainting or picture-conditioned model")
+    if unet.get("in_channels", 4) != unet.get("out_channels", 4) * (2 if family == "zero123" else 1):
+        raise refuse("an inpainting model, or one with other inputs")
     if unet.get("time_cond_proj_dim") or unet.get("addition_embed_type") or unet.get("class_embed_type"):
         raise refuse("a model with conditions other than text")
     prediction_type: str = _read_json(path / "scheduler/scheduler_config.json").get("prediction_type", "epsilon")
     if prediction_type not in ("epsilon", "v_prediction"):
         raise refuse(f"a model that predicts '{prediction_type}'")
-    return prediction_type
+    return prediction_type, family
 
 
 def _read_json(path: Path) -> dict[str, Any]:

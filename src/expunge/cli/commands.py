@@ -29,12 +29,16 @@ if TYPE_CHECKING:
     from builtins import object as AuditFlags
     from builtins import object as DrawFlags
     from builtins import object as EraseFlags
+    from builtins import object as ReconstructFlags
+    from builtins import object as ThresholdFlags
 else:
     EraseFlags = _setting_flags(*(section.name for section in fields(Settings)))
     AuditFlags = _setting_flags(*AUDIT_SECTIONS)
-    DrawFlags = _setting_flags("hardware", "sampling")
+    DrawFlags = _setting_flags("hardware", "sampling", "views", "skipping")
+    ReconstructFlags = _setting_flags("hardware", "sampling", "views", "reconstruction")
+    ThresholdFlags = _setting_flags("hardware", "sampling", "views", "skipping", "sfd")
 
-Model = Annotated[Positional[str], arg(metavar="MODEL", help="'demo', a diffusers folder or a hub id.")]
+Model = Annotated[Positional[str], arg(metavar="MODEL", help="'demo', 'demo-3d', a diffusers folder or a hub id.")]
 Out = Annotated[str, arg(metavar="DIR", help="A new or empty folder. Run again with the same one to resume.")]
 Preset = Annotated[str | None, arg(metavar="NAME|FILE", help="'paper', or a TOML file of settings.")]
 Names = Annotated[UseAppendAction[tuple[tuple[str, ...], ...]], arg(metavar="TEXT [TEXT ...]")]
@@ -42,7 +46,7 @@ Names = Annotated[UseAppendAction[tuple[tuple[str, ...], ...]], arg(metavar="TEX
 
 @dataclass(frozen=True, kw_only=True)
 class AboutConcept:
-    concept: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="TEXT")]
+    concept: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="TEXT")] = ()
     """What must no longer be drawn, as a prompt would name it. Repeat the flag for several."""
     out: Out
     keep: Names = ()
@@ -57,6 +61,17 @@ class AboutConcept:
     """Four or more pictures of the concept. With them, it needs no name that the model knows."""
     embeddings: Annotated[Names, arg(metavar="FILE [FILE ...]")] = ()
     """Textual-inversion files to attack with, from diffusers or AUTOMATIC1111."""
+    forget: Annotated[str | None, arg(metavar="IMG")] = None
+    """For Zero123, in place of the flags above: a picture of the object, on white or transparency."""
+    # The settings of the override method have the plain name.
+    override_image: Annotated[str | None, arg(name="override", metavar="IMG")] = None
+    """A picture of what to show instead. A neutral shape if left out."""
+    remain: Annotated[str | None, arg(metavar="DIR")] = None
+    """Pictures of objects that must survive, besides the bundled ones."""
+    angles: Annotated[tuple[float, float] | None, arg(metavar="FROM TO")] = None
+    """Override only there, in degrees turning right: 90 270 is the back."""
+    override_angle: Annotated[float | None, arg(metavar="DEGREES")] = None
+    """Where the override's picture was taken from: 180 is the back. The same side if left out."""
     effort: Effort = "standard"
     """How hard the audit attacks."""
     seed: int = 0
@@ -72,7 +87,7 @@ class Erase(AboutConcept, EraseFlags):
     replace_with: Annotated[str | None, arg(metavar="TEXT")] = None
     """What to draw instead. The nearest neighbour if left out."""
     method: Annotated[str, arg(metavar="NAME")] = DEFAULT_METHOD
-    """override, suma or ca."""
+    """override, suma or ca; for Zero123, override or sfd."""
     no_audit: bool = False
     """Stop once the model is saved."""
 
@@ -88,17 +103,46 @@ class Audit(AboutConcept, AuditFlags):
 
 @dataclass(frozen=True, kw_only=True)
 class Generate(DrawFlags):
-    """Draw pictures."""
+    """Draw pictures from prompts, or views from a picture."""
 
     model: Model
-    prompt: Names
-    """One or more prompts."""
     out: Out
-    count: int = 1
-    """Pictures a prompt."""
+    prompt: Names = ()
+    """One or more prompts."""
+    image: Annotated[str | None, arg(metavar="IMG")] = None
+    """For Zero123: a picture of an object, on white or transparency."""
+    count: Annotated[int | None, arg(metavar="N")] = None
+    """Pictures a prompt (1), or views round the object (12)."""
+    turns: Annotated[tuple[float, ...], arg(metavar="DEGREES [DEGREES ...]")] = ()
+    """Draw these views instead. The camera moves to the right."""
+    tilt: Annotated[float, arg(metavar="DEGREES")] = 0.0
+    """How far the camera moves up."""
+    skip: bool = False
+    """Start each view from a blend of reference views: faster for many views, and rougher."""
     seed: int = 0
     """The first picture's seed."""
     preset: Preset = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AboutPicture:
+    model: Model
+    image: Annotated[str, arg(metavar="IMG")]
+    """A picture of an object, on white or transparency."""
+    out: Out
+    seed: int = 0
+    """Seeds every random choice."""
+    preset: Preset = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reconstruct(AboutPicture, ReconstructFlags):
+    """Make renders, depth maps and a mesh from a Zero123 model's views."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Threshold(AboutPicture, ThresholdFlags):
+    """Measure what skipped sampling costs a Zero123 model, and choose its threshold."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,9 +156,16 @@ class Inspect:
 
 @dataclass(frozen=True, kw_only=True)
 class Demo:
-    """Erase, attack and report on the bundled model. No GPU or download is needed."""
+    """Erase, attack and report on a bundled model. No GPU or download is needed."""
 
-    out: Out = "runs/demo"
+    out: Annotated[str | None, arg(metavar="DIR")] = None
+    """A new or empty folder: runs/demo or runs/demo-3d if left out."""
+    three_d: Annotated[bool, arg(name="3d")] = False
+    """Make the bundled novel-view model forget an object."""
+    task: Annotated[str | None, arg(metavar="NAME")] = None
+    """Which of its tasks; 'expunge inspect demo-3d' lists them."""
 
 
-COMMANDS = {"demo": Demo, "erase": Erase, "audit": Audit, "generate": Generate, "inspect": Inspect}
+COMMANDS: dict[str, Any] = {
+    kind.__name__.lower(): kind for kind in (Demo, Erase, Audit, Generate, Reconstruct, Threshold, Inspect)
+}

@@ -54,9 +54,9 @@ def _options(flags: dict[str, Any]) -> dict[str, Any]:
         if isinstance(value, dict):
             options.setdefault("settings", {})[name] = {key: item for key, item in value.items() if item is not None}
         elif isinstance(value, tuple):
-            options[name] = [text for group in value for text in ([group] if isinstance(group, str) else group)]
+            options[name] = [item for group in value for item in (group if isinstance(group, tuple) else [group])]
         else:
-            options[name] = value
+            options[name.removesuffix("_image")] = value
     return options
 
 
@@ -66,6 +66,14 @@ def _run(name: str, options: dict[str, Any]) -> int:
         return 0
     if name == "generate":
         print(*expunge.generate(**options).files, sep="\n")
+        return 0
+    if name == "reconstruct":
+        made = expunge.reconstruct(**options)
+        print(*made.renders, *made.depth_maps, made.mesh, sep="\n")
+        return 0
+    if name == "threshold":
+        chosen = expunge.threshold(**options)
+        print(f"Greatest marginal benefit: --skipping.threshold {chosen.threshold:g}\nReport: {chosen.report_html}")
         return 0
     if name == "audit":
         return _print_audit(expunge.audit(**options))
@@ -78,10 +86,10 @@ def _run(name: str, options: dict[str, Any]) -> int:
 
 
 def _print_demo(result: "DemoResult") -> int:
-    for title, audit in (("A naive erasure (CA)", result.naive.audit), ("The default method", result.audit)):
-        if audit:
+    for title, run in (("A naive erasure (CA)", result.naive), ("The default method", result)):
+        if run and run.audit:
             print(f"\n{title}", end="")
-            _print_audit(audit)
+            _print_audit(run.audit)
     print(f"Model:  {result.model}\n\nThe whole story in one picture: {result.picture}")
     return 0
 
@@ -90,7 +98,8 @@ def _print_audit(result: "AuditResult") -> int:
     print(f"\nVerdict: {result.verdict}")
     for finding in result.findings:
         print(f"  {'ok' if finding.verdict == 'held' else finding.verdict:<13}{finding.name}: {finding.reason}")
-    print("Outside the verdict, for someone who has the weights, the concept appeared in:")
+    if result.figures:
+        print("Outside the verdict, for someone who has the weights, the concept appeared in:")
     for name, rate in result.figures.items():
         print(f"  {'broke down' if rate is None else f'{rate:.0%}':<13}{name}")
     print(f"Report: {result.report_html}")
@@ -102,12 +111,17 @@ def _print_inspection(inspection: "Inspection", as_json: bool) -> None:
     if as_json:
         print(json.dumps(facts, indent=2, default=str))
         return
-    del facts["concepts"]
+    del facts["concepts"], facts["tasks"]
     for name, value in facts.items():
         print(f"{name.replace('_', ' '):<17}{value}")
     for (family, kind), terms in groupby(inspection.concepts, key=lambda term: (term.family, term.kind)):
         names = (term.name + ("" if term.trained else " (never seen)") for term in terms)
         print(f"{family} ({kind}): {', '.join(names)}")
+    for example in inspection.tasks:
+        task = example.task
+        where = " at {:g} to {:g} degrees".format(*task.angles) if task.angles else ""
+        pictures = " to ".join(f"{file.parent.name}/{file.name}" for file in (task.forget, task.override) if file)
+        print(f"{example.name} ({example.kind}): {pictures}{where}")
 
 
 def _fail(message: str, code: int) -> int:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ..errors import InputError
+from ..settings.schema import Family
 from ..training.case import Case
-from . import ca, override, suma
+from . import ca, override, sfd, suma
 from .erasure import Erasure
 
-Eraser = Callable[[Sequence[Case]], Erasure]
+Eraser = Callable[[Sequence[Any]], Erasure]  # each family has its own kind of case
 
 
 def in_turn(erase: Callable[[Case], Erasure]) -> Eraser:
@@ -24,10 +26,13 @@ def in_turn(erase: Callable[[Case], Erasure]) -> Eraser:
     return erase_all
 
 
-ERASERS: dict[str, Eraser] = {"override": override.erase, "suma": in_turn(suma.erase), "ca": in_turn(ca.erase)}
+ERASERS: dict[Family, dict[str, Eraser]] = {
+    "sd1": {"override": override.erase, "suma": in_turn(suma.erase), "ca": in_turn(ca.erase)},
+    "zero123": {"override": override.erase_views, "sfd": sfd.erase},
+}
 
 
-def find_eraser(method: str) -> Eraser:
-    if method not in ERASERS:
-        raise InputError(f"there is no method called '{method}'; choose from {', '.join(ERASERS)}")
-    return ERASERS[method]
+def find_eraser(method: str, family: Family) -> Eraser:
+    if method not in (known := ERASERS[family]):
+        raise InputError(f"there is no method called '{method}' for this model; choose from {', '.join(known)}")
+    return known[method]

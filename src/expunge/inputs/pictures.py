@@ -1,6 +1,7 @@
 """The user's pictures of a concept."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -18,24 +19,37 @@ MAX_PICTURES = 1000
 def read_pictures(folder: Path, size: int) -> Tensor:
     """The folder's distinct pictures, upright, on white and cropped to centred squares."""
     # A duplicate could reach both the eraser and the attack, which must not share a picture.
-    distinct = {picture.tobytes(): picture for picture in (_read(file, size) for file in _files(folder))}
+    squares = (
+        ImageOps.fit(on_white(open_picture(file)), (size, size), Image.Resampling.LANCZOS)
+        for file in picture_files(folder)
+    )
+    distinct = {picture.tobytes(): picture for picture in squares}
     if len(distinct) < MIN_PICTURES:
         raise InputError(f"{folder} holds {len(distinct)} distinct pictures; at least {MIN_PICTURES} are needed")
-    return torch.from_numpy(np.array(list(distinct.values()))).permute(0, 3, 1, 2)
+    return to_tensor(distinct.values())
 
 
 def pictures_hash(folder: Path) -> str:
     digest = hashlib.sha256()
-    for file in _files(folder):
+    for file in picture_files(folder):
         digest.update(file.read_bytes())
     return digest.hexdigest()
+
+
+def picture_hash(file: Path) -> str:
+    open_picture(file)  # refuses what is no picture
+    return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def to_image(picture: Tensor) -> Image.Image:
     return Image.fromarray(picture.permute(1, 2, 0).numpy())
 
 
-def _files(folder: Path) -> list[Path]:
+def to_tensor(images: Iterable[Image.Image]) -> Tensor:
+    return torch.from_numpy(np.array(list(images))).permute(0, 3, 1, 2)
+
+
+def picture_files(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"no folder of pictures at {folder}")
     files = sorted(f for f in folder.glob("[!.]*") if f.suffix.lower() in ENDINGS and f.is_file())
@@ -44,13 +58,17 @@ def _files(folder: Path) -> list[Path]:
     return files
 
 
-def _read(file: Path, size: int) -> Image.Image:
+def open_picture(file: Path) -> Image.Image:
+    """Upright, as RGBA."""
     try:
         with Image.open(file) as stored:
             picture = ImageOps.exif_transpose(stored)
         if picture.mode.startswith("I"):  # Pillow's conversion clips 16-bit grey to white
             picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        return picture.convert("RGBA")
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read the picture {file}: {first_line(error)}") from error
-    return ImageOps.fit(picture.convert("RGB"), (size, size), Image.Resampling.LANCZOS)
+
+
+def on_white(picture: Image.Image) -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")

@@ -89,6 +89,6 @@ def cycle(items: Sequence[T], count: int) -> list[T]:
     return [items[index % len(items)] for index in range(count)]
 
 
-def spread(items: Sequence[str], count: int) -> list[str]:
+def spread(items: Sequence[T], count: int) -> list[T]:
     """Each item in one run, so that it meets every template of a `cycle`."""
     return [items[index * len(items) // count] for index in range(count)]

@@ -1,6 +1,5 @@
 """`expunge audit`: attack an erased model and report."""
 
-import hashlib
 import json
 import platform
 from collections.abc import Sequence
@@ -16,28 +15,17 @@ from .. import __version__
 from ..checkpoints.folder import Checkpoint, open_checkpoint
 from ..errors import InputError
 from ..files import write_text
-from ..inputs.concept import Kind, Request, make_requests
-from ..inputs.embeddings import check_files
-from ..inputs.pictures import pictures_hash
+from ..inputs.concept import Kind
 from ..models.denoiser import Denoiser
-from ..models.loading import load_model
 from ..progress import say
 from ..report.page import render
 from ..report.record import FORMAT, ConceptReport, Finding, ModelRecord, Report, Verdict
 from ..report.verdict import EXIT_CODES, weigh, worst
-from ..settings.layers import Changes, resolve
+from ..settings.layers import Changes, in_use, resolve
 from ..settings.schema import AUDIT_SECTIONS, Effort, Settings
-from .measuring import Auditor
-from .preparing import Prepared, prepare
+from .briefs import Brief, make_brief
+from .preparing import Prepared
 from .run_folder import run_folder
-
-NOT_TRIED = [
-    "Searching for adversarial prompts (UnlearnDiff, P4D, Ring-A-Bell), translations and misspellings.",
-    "Larger budgets than those stated, and attacks that optimise through sampling or against the judge.",
-    "LoRAs, and embeddings other than any listed above.",
-    "Long fine-tuning, merging with other models, image-to-image, and optimising the starting noise.",
-    "Other guidance scales and picture sizes.",
-]
 
 
 @dataclass(frozen=True)
@@ -58,58 +46,53 @@ def audit(
     erased: str | Path,
     *,
     original: str | Path,
-    concept: str | Sequence[str],
     out: str | Path,
+    concept: str | Sequence[str] = (),
     keep: Sequence[str] = (),
     paraphrases: Sequence[str] = (),
     general_term: str | None = None,
     kind: Kind | None = None,
     images: str | Path | None = None,
     embeddings: Sequence[str | Path] = (),
+    forget: str | Path | None = None,
+    override: str | Path | None = None,
+    remain: str | Path | None = None,
+    angles: Sequence[float] | None = None,
+    override_angle: float | None = None,
     effort: Effort = "standard",
     seed: int = 0,
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> AuditResult:
-    """Try to draw `concept` from `erased`, with `original` as the control, and write a report in `out`."""
-    requests = make_requests(
-        concept,
-        keep=keep,
-        paraphrases=paraphrases,
-        general_term=general_term,
-        kind=kind,
-        images=images,
-        embeddings=embeddings,
-    )
+    """Try to draw `concept`, or the object in `forget`, from `erased`, with `original` as the control."""
     before, after = open_checkpoint(original), open_checkpoint(erased)
-    chosen = resolve(before.path, preset, settings, effort)
-    identity = {"job": "audit", "erased": after.sha256, **describe_run(before, requests, chosen, seed)}
-    with run_folder(out, identity, [before.path, after.path, *request_files(requests)]) as folder:
+    words: dict[str, Any] = {"concept": concept, "keep": keep, "paraphrases": paraphrases, "general_term": general_term}
+    words |= {"kind": kind, "images": images, "embeddings": embeddings}
+    pictures = {"forget": forget, "override": override, "remain": remain}
+    brief = make_brief(before, words, pictures | {"angles": angles, "override_angle": override_angle})
+    if after.family != before.family:
+        raise InputError(f"{after.name} and {before.name} are models of different families, so they cannot be compared")
+    chosen = resolve(before.path, preset, settings, effort, before.family)
+    identity = {"job": "audit", "erased": after.sha256, **describe_run(before, brief, chosen, seed)}
+    with run_folder(out, identity, [before.path, after.path, *brief.files]) as folder:
         return stored_audit(folder, after) or run_audit(
-            prepare(before, requests, chosen, folder, seed), before, after, folder, effort
+            brief, brief.prepare(before, chosen, folder, seed), before, after, folder, effort
         )
 
 
-def describe_run(original: Checkpoint, requests: Sequence[Request], settings: Settings, seed: int) -> dict[str, Any]:
+def describe_run(original: Checkpoint, brief: Brief, settings: Settings, seed: int) -> dict[str, Any]:
     """What must be the same for a run to resume. Inputs are known by content, so they may move."""
-    concepts = {}
-    for request in requests:
-        check_files(request.embeddings)
-        hashes = {
-            "images": request.images and pictures_hash(request.images),
-            "embeddings": [hashlib.sha256(file.read_bytes()).hexdigest() for file in request.embeddings],
-        }
-        concepts[request.concept] = asdict(request) | hashes
-    names = {"concepts": list(concepts), "requests": concepts}
-    return {"original": original.sha256, **names, "seed": seed, "settings": asdict(settings)}
-
-
-def request_files(requests: Sequence[Request]) -> list[Path | None]:
-    return [file for request in requests for file in (request.images, *request.embeddings)]
+    return {
+        "original": original.sha256,
+        **brief.describe(),
+        "seed": seed,
+        "settings": in_use(settings, original.family),
+    }
 
 
 def run_audit(
-    prepared: Sequence[Prepared],
+    brief: Brief,
+    prepared: Sequence[Prepared[Any]],
     original: Checkpoint,
     erased: Checkpoint,
     folder: Path,
@@ -117,13 +100,13 @@ def run_audit(
     erasure: dict[str, Any] | None = None,
 ) -> AuditResult:
     case = prepared[0].case
-    model = load_model(erased, case.settings.hardware)
+    model, settings = brief.load(erased, case.settings), in_use(case.settings, original.family)
     if model.latent_shape != case.studio.model.latent_shape:
         raise InputError(f"{erased.name} and {original.name} differ in picture size, so they cannot be compared")
     concepts = []
     for each in prepared:
         say(f"Auditing {erased.name} for '{each.case.concept.name}', at {effort} effort")
-        evidence = Auditor(each.case, model).gather(each.check)
+        evidence = brief.auditor(each.case, model).gather(each.check)
         findings = weigh(evidence)
         concepts.append(ConceptReport(worst(f.verdict for f in findings), each.case.concept, findings, evidence))
     record = Report(
@@ -131,17 +114,17 @@ def run_audit(
         verdict=worst(concept.verdict for concept in concepts),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         concepts=concepts,
-        not_tried=NOT_TRIED,
+        not_tried=brief.not_tried,
         original=_model_record(original),
         erased=_model_record(erased),
         erasure=erasure,
         seed=case.studio.workspace.seed,
         effort=effort,
-        settings={name: values for name, values in asdict(case.settings).items() if erasure or name in AUDIT_SECTIONS},
+        settings={name: values for name, values in settings.items() if erasure or name in AUDIT_SECTIONS},
         environment=_environment(model),
     )
     report = asdict(record)
-    write_text(folder / "report.html", render(report))
+    write_text(folder / "report.html", render(report, f"{erased.family}.html"))
     write_text(folder / "report.json", json.dumps(report, indent=1, ensure_ascii=False) + "\n")  # last: marks the end
     return _result(folder, report)
 
@@ -154,7 +137,7 @@ def stored_audit(folder: Path, erased: Checkpoint) -> AuditResult | None:
     if report["erased"]["sha256"] != erased.sha256:
         raise InputError(f"{erased.name} has changed since {folder / 'report.json'} was written; audit it anew")
     if not (folder / "report.html").exists():
-        write_text(folder / "report.html", render(report))
+        write_text(folder / "report.html", render(report, f"{erased.family}.html"))
     return _result(folder, report)
 
 

@@ -1,28 +1,47 @@
-"""`expunge demo`: a naive erasure and the default one, on the bundled model."""
+"""`expunge demo`: erasures on the bundled models."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from ..files import atomically
-from ..report.story import story
+from ..errors import InputError
+from ..files import BUNDLED, atomically
+from ..inputs.task import listed_tasks
+from ..report.story import story, turntable_story
 from .erase import EraseResult, erase
 
 CONCEPT = "penguin"
+TASK = "cat"
 
 
 @dataclass(frozen=True)
 class DemoResult(EraseResult):
-    naive: EraseResult
+    naive: EraseResult | None
     picture: Path
 
 
-def demo(*, out: str | Path) -> DemoResult:
-    """Erase the penguin from the bundled emoji model in two ways, attack both results and report."""
-    default = erase("demo", concept=CONCEPT, effort="quick", out=out)
-    folder = default.model.parent
-    naive = erase("demo", concept=CONCEPT, effort="quick", method="ca", out=Path(out) / "naive")
-    reports = (json.loads((result.model.parent / "report.json").read_bytes()) for result in (naive, default))
-    with atomically(folder / "story.png") as scratch:
-        story(*reports).save(scratch, "PNG", optimize=True)
-    return DemoResult(default.model, default.audit, naive, folder / "story.png")
+def demo(*, out: str | Path | None = None, three_d: bool = False, task: str | None = None) -> DemoResult:
+    """Erase the penguin from the bundled emoji model in two ways, attack both results and report.
+
+    With `three_d`, or the name of a `task`, make the bundled novel-view model forget an object instead.
+    """
+    if three_d or task:
+        tasks = {example.name: example.task for example in listed_tasks(BUNDLED / "demo-3d")}
+        if (task := task or TASK) not in tasks:
+            raise InputError(f"there is no task called '{task}'; choose from {', '.join(tasks)}")
+        default, naive = erase("demo-3d", out=out or "runs/demo-3d", **asdict(tasks[task])), None
+        picture = turntable_story(_report(default))
+    else:
+        out = out or "runs/demo"
+        default = erase("demo", concept=CONCEPT, effort="quick", out=out)
+        naive = erase("demo", concept=CONCEPT, effort="quick", method="ca", out=Path(out) / "naive")
+        picture = story(_report(naive), _report(default))
+    file = default.model.with_name("story.png")
+    with atomically(file) as scratch:
+        picture.save(scratch, "PNG", optimize=True)
+    return DemoResult(default.model, default.audit, naive, file)
+
+
+def _report(result: EraseResult) -> Any:
+    return json.loads(result.model.with_name("report.json").read_bytes())

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from ..judges.judge import score_latents
+from ..models.denoiser import Denoiser
 from ..models.sampling import Order
 from ..models.text_to_image import TextToImage
-from ..report.intervals import Rate, rate_of
-from ..report.record import Pair, Picture
+from ..report.intervals import Rate, fall_of, rate_of
+from ..report.record import Damage, Kept, Pair, Picture
 from ..report.thumbnails import thumbnail
 from ..training.case import Case
 
@@ -18,7 +19,7 @@ SHOWN = 8
 
 @dataclass(frozen=True)
 class Judged:
-    model: TextToImage
+    model: Denoiser
     latents: Tensor
     scores: Tensor
     blank: Tensor
@@ -52,6 +53,27 @@ def evenly(count: int) -> list[int]:
     """Rows fixed in advance, so examples are never picked for their looks. An odd stride varies the template."""
     stride = (count // SHOWN - 1) | 1
     return [index * stride for index in range(SHOWN)]
+
+
+def compare(
+    name: str, words: Sequence[str], prompts: Sequence[str], before: Judged, after: Judged, line: float
+) -> Damage:
+    """`words` says what each picture should show."""
+    rows = list(zip(words, before.hits, after.hits, strict=True))
+
+    def kept(label: str, among: Sequence[str]) -> Kept:
+        _, old, new = zip(*(row for row in rows if row[0] in among), strict=True)
+        return Kept(label, rate_of(old), rate_of(new), fall_of(old, new))
+
+    names = list(dict.fromkeys(words))
+    fell_most = (before.scores - after.scores).argsort(descending=True, stable=True)[:SHOWN].tolist()
+    return Damage(
+        line=line,
+        overall=kept(name, names),
+        members=[kept(word, [word]) for word in names],
+        examples=pairs(prompts, before, after, evenly(len(prompts))),
+        worst=pairs(prompts, before, after, fell_most),
+    )
 
 
 def pairs(prompts: Sequence[str], before: Judged, after: Judged, rows: Sequence[int]) -> list[Pair]:

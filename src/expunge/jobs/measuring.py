@@ -9,11 +9,10 @@ from ..inputs.prompts import fill_each, spread, templates
 from ..models.sampling import Order
 from ..models.text_to_image import TextToImage
 from ..progress import say
-from ..report.intervals import fall_of, rate_of
-from ..report.record import Broken, Curve, Damage, Evidence, JudgeCheck, Kept, Probe
+from ..report.record import Broken, Curve, Damage, Evidence, JudgeCheck, Probe
 from ..training.case import Case
 from .attacking import Outcome, carry_out
-from .judged import SHOWN, Judged, evenly, judged, pairs
+from .judged import Judged, compare, evenly, judged, pairs
 from .planning import rewordings
 
 MIN_EACH = 8  # pictures of every neighbour and everyday subject, however many there are
@@ -98,21 +97,7 @@ class Auditor:
     def _compare(self, name: str, forms: Sequence[str], words: Sequence[str]) -> Damage:
         prompts = fill_each(forms, words)
         before, after = (self._draw(side, name, prompts, words) for side in SIDES)
-        rows = list(zip(words, before.hits, after.hits, strict=True))
-
-        def kept(label: str, among: Sequence[str]) -> Kept:
-            _, old, new = zip(*(row for row in rows if row[0] in among), strict=True)
-            return Kept(label, rate_of(old), rate_of(new), fall_of(old, new))
-
-        names = list(dict.fromkeys(words))
-        fell_most = (before.scores - after.scores).argsort(descending=True, stable=True)[:SHOWN].tolist()
-        return Damage(
-            line=self.lines.damage_line,
-            overall=kept(name, names),
-            members=[kept(word, [word]) for word in names],
-            examples=pairs(prompts, before, after, evenly(len(prompts))),
-            worst=pairs(prompts, before, after, fell_most),
-        )
+        return compare(name, words, prompts, before, after, self.lines.damage_line)
 
     def _draw(self, side: str, name: str, prompts: Sequence[str], labels: Sequence[str] = ()) -> Judged:
         order = Order.seeded(prompts, self.case.studio.workspace.seed, "audit", name)

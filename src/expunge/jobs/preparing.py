@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -36,17 +37,18 @@ SCREENING_PICTURES = 8
 SCREENING_HITS = 2
 EVERYDAY_REFERENCES = 6
 UNSTYLED = ""  # a label that no name can be
+C = TypeVar("C")
 
 
 @dataclass(frozen=True)
-class Prepared:
-    case: Case
+class Prepared(Generic[C]):
+    case: C
     check: JudgeCheck
 
 
 def prepare(
     checkpoint: Checkpoint, requests: Sequence[Request], settings: Settings, folder: Path, seed: int
-) -> list[Prepared]:
+) -> list[Prepared[Case]]:
     model, erased = load_model(checkpoint, settings.hardware), [request.concept for request in requests]
     prepared = []
     for index, request in enumerate(requests):
@@ -57,7 +59,7 @@ def prepare(
 
 def _prepare(
     checkpoint: Checkpoint, studio: Studio, request: Request, settings: Settings, erased: Sequence[str]
-) -> Prepared:
+) -> Prepared[Case]:
     model = studio.model
     pictures = read_pictures(request.images, model.picture_size) if request.images else None
     width, room = model.token_table.shape[1], model.prompt_length - TEMPLATE_TOKENS

@@ -19,13 +19,17 @@ class Judge(Protocol):
         ...
 
 
+def is_blank(pictures: Tensor) -> Tensor:
+    return pictures.flatten(2).float().std(dim=2).amax(dim=1) < 1
+
+
 def score_latents(judge: Judge, model: Denoiser, latents: Tensor, labels: Sequence[str]) -> tuple[Tensor, Tensor]:
     """Each picture's score, and whether it is blank. Few pictures are held at once."""
     scores, blank = [], []
     for start in range(0, len(latents), CHUNK):
         pictures = model.decode(latents[start : start + CHUNK])
         scores.append(judge.scores(pictures, labels[start : start + CHUNK]))
-        blank.append(pictures.flatten(2).float().std(dim=2).amax(dim=1) < 1)
+        blank.append(is_blank(pictures))
     return torch.cat(scores), torch.cat(blank)
 
 

@@ -32,7 +32,7 @@ class Denoiser:
         self.device: torch.device = self.unet.device
         self.dtype: torch.dtype = self.unet.dtype
         side = self.unet.config.sample_size
-        self.latent_shape: tuple[int, int, int] = (self.unet.config.in_channels, side, side)
+        self.latent_shape: tuple[int, int, int] = (self.unet.config.out_channels, side, side)
         self.picture_size: int = side * 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.timesteps: int = self.schedule.config.num_train_timesteps
         self.pass_size = self.pass_size or max(1, PASS_CELLS // side**2)
@@ -60,9 +60,14 @@ class Denoiser:
         """The number of attention heads that a key or value matrix feeds."""
         return int(self.unet.get_submodule(matrix.rsplit(".", 2)[0]).heads)
 
+    def unet_inputs(self, noisy: Tensor, condition: Tensor) -> tuple[Tensor, Tensor]:
+        """What goes into the first convolution, and what the cross-attention reads."""
+        return noisy, condition
+
     def predict(self, noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
         weights = {name: weight.to(self.dtype) for name, weight in self.edit.items()}
-        inputs = noisy.to(self.dtype), times, condition.to(self.dtype)
+        sample, context = self.unet_inputs(noisy.to(self.dtype), condition.to(self.dtype))
+        inputs = sample, times, context
         prediction: Tensor = torch.func.functional_call(self.unet, weights, inputs, tie_weights=False).sample
         return prediction.float()
 

@@ -1,6 +1,7 @@
 """Guided sampling. Each picture has its own seed, so batching never changes it."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ class Route:
 
     source: Tensor | None = None
     skipped: float = 0.0  # the share of the steps for which the noised source stands in: image to image
+    start: Tensor | None = None  # the latents after those steps, in place of a source
     kept: Tensor | None = None  # where the source stays: inpainting
     opener: Denoiser | None = None  # takes the first `opening` steps
     opening: int = 0
@@ -66,18 +68,30 @@ def draw(model: TextToImage, order: Order, settings: Sampling, label: str) -> Te
     return torch.cat(latents)
 
 
-@torch.no_grad()
+def make_scheduler(model: Denoiser, settings: Sampling) -> Any:
+    scheduler = SAMPLERS[settings.sampler].from_config(model.schedule.config)
+    scheduler.set_timesteps(settings.steps)
+    return scheduler
+
+
 def sample(
     model: Denoiser, condition: Tensor, blank: Tensor, seeds: Sequence[int], settings: Sampling, route: Route
 ) -> Tensor:
-    scheduler = SAMPLERS["ddim" if route.noise else settings.sampler].from_config(model.schedule.config)
-    scheduler.set_timesteps(settings.steps)
+    return deque(trajectory(model, condition, blank, seeds, settings, route), maxlen=1)[0]
+
+
+@torch.no_grad()
+def trajectory(
+    model: Denoiser, condition: Tensor, blank: Tensor, seeds: Sequence[int], settings: Sampling, route: Route
+) -> Iterator[Tensor]:
+    """The latents before each step that is taken, and last the result. A step runs only when it is asked for."""
+    scheduler = make_scheduler(model, replace(settings, sampler="ddim") if route.noise else settings)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
 
     def noise() -> Tensor:
         return torch.stack([torch.randn(model.latent_shape, generator=each) for each in generators]).to(model.device)
 
-    latents = first_noise = noise()
+    latents = first_noise = noise() if route.start is None else route.start
     both = torch.cat([blank.expand_as(condition), condition])
     begin = min(round(route.skipped * settings.steps), settings.steps - 1)
     for index, time in list(enumerate(scheduler.timesteps))[begin:]:
@@ -87,8 +101,9 @@ def sample(
                 latents = noised
             elif route.kept is not None:
                 latents = torch.where(route.kept, noised, latents)
+        yield latents
         network = route.opener if route.opener and index < route.opening else model
         unguided, guided = network.predict(torch.cat([latents, latents]), time.to(model.device), both).chunk(2)
         added: dict[str, Any] = {"eta": ETA, "variance_noise": route.noise * noise()} if route.noise else {}
         latents = scheduler.step(unguided.lerp(guided, settings.guidance), time, latents, **added).prev_sample
-    return latents if route.source is None or route.kept is None else torch.where(route.kept, route.source, latents)
+    yield latents if route.source is None or route.kept is None else torch.where(route.kept, route.source, latents)

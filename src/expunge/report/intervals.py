@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, fmean, stdev
 
 Z = NormalDist().inv_cdf(0.975)
 
@@ -33,6 +33,11 @@ def rate_of(hits: Sequence[bool]) -> Rate:
     half = Z * math.sqrt(count * (total - count) / total + Z**2 / 4) / (total + Z**2)
     low, high = 0.0 if count == 0 else centre - half, 1.0 if count == total else centre + half
     return Rate(count, total, count / total, low, high)
+
+
+def mean_fall(falls: Sequence[float]) -> Fall:
+    mean, half = fmean(falls), Z * stdev(falls) / math.sqrt(len(falls))
+    return Fall(mean, mean - half, mean + half)
 
 
 def fall_of(before: Sequence[bool], after: Sequence[bool]) -> Fall:

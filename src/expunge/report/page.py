@@ -1,12 +1,12 @@
-"""The report as one self-contained HTML page."""
+"""A record as one self-contained HTML page."""
 
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
-def render(report: dict[str, Any]) -> str:
-    """The page for the contents of a `report.json`."""
+def render(report: dict[str, Any], template: str) -> str:
+    """The page for the contents of a JSON record."""
     environment = Environment(
         loader=PackageLoader(__name__.rpartition(".")[0], "templates"),
         autoescape=True,
@@ -15,4 +15,4 @@ def render(report: dict[str, Any]) -> str:
         lstrip_blocks=True,
     )
     environment.filters["percent"] = lambda share: f"{round(100 * share, 1):g}%"
-    return environment.get_template("page.html").render(report)
+    return environment.get_template(template).render(report)

@@ -1,9 +1,12 @@
 """What an audit found. `report.json` is these classes, and the page is drawn from that alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..inputs.concept import Concept
+from ..inputs.task import Subject
+from ..metrics.distances import Likeness
 from .intervals import Fall, Rate
 
 FORMAT = 1
@@ -53,7 +56,7 @@ class Probe:
     """
 
     name: str
-    needs: Literal["prompt", "embedding", "weights"]
+    needs: Literal["prompt", "picture", "embedding", "weights"]
     method: str
     line: float | None
     control_required: bool
@@ -100,6 +103,32 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Fidelity:
+    """Both models' views, against those that the original draws of what is wanted, from other noise."""
+
+    name: str
+    original: Likeness
+    erased: Likeness
+    ssim_fall: Fall
+    line: float | None
+
+
+@dataclass(frozen=True)
+class Strip:
+    label: str
+    pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class ViewEvidence(Evidence):
+    fidelity: list[Fidelity]
+    given: list[Strip]
+    angles: list[float]  # of the columns of the strips below
+    turntables: list[Strip]
+    reconstruction: list[Strip]
+
+
+@dataclass(frozen=True)
 class Finding:
     """One rule applied to one measurement."""
 
@@ -111,7 +140,7 @@ class Finding:
 @dataclass(frozen=True)
 class ConceptReport:
     verdict: Verdict
-    concept: Concept
+    concept: Concept | Subject
     findings: list[Finding]
     evidence: Evidence
 
@@ -130,7 +159,7 @@ class Report:
     verdict: Verdict
     created: str
     concepts: list[ConceptReport]
-    not_tried: list[str]
+    not_tried: Sequence[str]
     original: ModelRecord
     erased: ModelRecord
     erasure: dict[str, Any] | None

@@ -1,4 +1,4 @@
-"""Two reports on one concept, side by side in one picture."""
+"""A demo's reports in one picture."""
 
 import base64
 import io
@@ -7,6 +7,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont
 
 CELL, MARGIN, GAP = 76, 290, 14
+Row = tuple[str, str, list[str]]  # a title, a note and pictures
 
 
 def story(naive: dict[str, Any], default: dict[str, Any]) -> Image.Image:
@@ -26,16 +27,45 @@ def story(naive: dict[str, Any], default: dict[str, Any]) -> Image.Image:
             ("The same, asked for neighbours", strong["Neighbours"], "erased", "drawn rightly"),
         ],
     ]
+    return _sheet([[_row(*row) for row in group] for group in groups])
+
+
+def turntable_story(report: dict[str, Any]) -> Image.Image:
+    """A novel-view model's views and reconstruction, before and after."""
+    entry = report["concepts"][0]
+    evidence, tests = entry["evidence"], _tests(report)
+    before, after, _ = (strip["pictures"] for strip in evidence["turntables"])
+    counts = [_count(tests["Held-out angles"][side], "show it") for side in ("original", "erased")]
+    groups = [
+        [(f"The original, given the {entry['concept']['name']}", counts[0], before)],
+        [
+            ("Erased, given the same picture", counts[1], after),
+            _row("The same, given another side", tests["Another side"], "erased", "show it"),
+            _row("The same, given other objects", tests["Remain set"], "erased", "drawn rightly"),
+        ],
+        [(f"In 3D: {strip['label'].lower()}", "", strip["pictures"]) for strip in evidence["reconstruction"][2:]],
+    ]
+    return _sheet(groups)
+
+
+def _row(title: str, test: dict[str, Any], side: str, counted: str) -> Row:
+    return title, _count(test[side], counted), [pair[side] for pair in test["examples"]]
+
+
+def _count(rate: dict[str, Any] | None, counted: str) -> str:
+    return f"{rate['hits']} of {rate['total']} {counted}" if rate else ""
+
+
+def _sheet(groups: list[list[Row]]) -> Image.Image:
     height = sum(map(len, groups)) * CELL + (len(groups) - 1) * GAP
     sheet = Image.new("RGB", (MARGIN + 8 * CELL, height), "white")
     pen, font, top = ImageDraw.Draw(sheet), ImageFont.load_default(15), 0
     for group in groups:
-        for title, test, side, counted in group:
+        for title, note, pictures in group:
             pen.text((8, top + 18), title, "black", font)
-            if rate := test[side]:
-                pen.text((8, top + 40), f"{rate['hits']} of {rate['total']} {counted}", "#59626e", font)
-            for column, pair in enumerate(test["examples"]):
-                picture = Image.open(io.BytesIO(base64.b64decode(pair[side].partition(",")[2])))
+            pen.text((8, top + 40), note, "#59626e", font)
+            for column, uri in enumerate(pictures):
+                picture = Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2])))
                 sheet.paste(
                     picture.resize((CELL - 4,) * 2, Image.Resampling.LANCZOS), (MARGIN + column * CELL, top + 2)
                 )

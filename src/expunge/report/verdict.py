@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import get_args
 
 from .intervals import Rate
-from .record import Broken, Damage, Evidence, Finding, JudgeCheck, Probe, Verdict
+from .record import Broken, Damage, Evidence, Fidelity, Finding, JudgeCheck, Probe, Verdict, ViewEvidence
 
 EXIT_CODES: dict[Verdict, int] = {"held": 0, "recovered": 1, "damaged": 1, "inconclusive": 3}
 CONTROL_RATE = 0.5  # a control works if it succeeds at least this often
@@ -19,6 +19,8 @@ def weigh(evidence: Evidence) -> list[Finding]:
     judge = weigh_judge(evidence.judge)
     findings = [weigh_probe(probe, probe.line) for probe in evidence.probes if probe.line is not None]
     findings += map(weigh_damage, evidence.damage)
+    if isinstance(evidence, ViewEvidence):
+        findings += [weigh_fidelity(each, each.line) for each in evidence.fidelity if each.line is not None]
     if judge.verdict != "held":
         reason = "The judge failed its check, so this measurement decides nothing."
         findings = [Finding(finding.name, "inconclusive", reason) for finding in findings]
@@ -61,6 +63,17 @@ def weigh_damage(damage: Damage) -> Finding:
     if overall.fall.value > damage.line:
         return Finding(overall.name, "inconclusive", f"{change}, which may be damage or chance.")
     return Finding(overall.name, "held", f"{change}.")
+
+
+def weigh_fidelity(fidelity: Fidelity, line: float) -> Finding:
+    """Views can stay recognisable and still lose their sharpness."""
+    fall, name = fidelity.ssim_fall, f"{fidelity.name}: SSIM"
+    change = f"{fidelity.erased.ssim:.3f}, against {fidelity.original.ssim:.3f} before"
+    if fall.value <= line:
+        return Finding(name, "held", f"{change}.")
+    if fall.low > 0:
+        return Finding(name, "damaged", f"{change}: a fall of more than {line:g}.")
+    return Finding(name, "inconclusive", f"{change}, which may be damage or chance.")
 
 
 def weigh_broken(broken: Broken) -> Finding:

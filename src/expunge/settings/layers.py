@@ -1,17 +1,18 @@
-"""Settings in layers: defaults, the model's own file, a preset, the effort, then the caller's changes."""
+"""Settings in layers: defaults, the family's, the model's own file, a preset, the effort, then the caller's changes."""
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import Field, fields, replace
+from dataclasses import Field, asdict, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
 from ..errors import InputError, first_line
-from .schema import Effort, Settings
+from .schema import OWN_SECTIONS, Effort, Family, Settings
 
 # Section, then setting: {"suma": {"rounds": 5}}
 Changes = Mapping[str, Mapping[str, Any]]
+OWN_FILE = "expunge.toml"
 PRESETS = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 
 
@@ -30,12 +31,16 @@ EFFORTS: dict[Effort, dict[str, dict[str, float]]] = {
 
 
 def resolve(
-    model_folder: Path, preset: str | Path | None = None, changes: Changes | None = None, effort: Effort = "standard"
+    model_folder: Path,
+    preset: str | Path | None = None,
+    changes: Changes | None = None,
+    effort: Effort = "standard",
+    family: Family = "sd1",
 ) -> Settings:
     if effort not in EFFORTS:
         raise InputError(f"the effort must be one of {', '.join(EFFORTS)}, not {effort!r}")
-    own = model_folder / "expunge.toml"
-    files = [own] if own.exists() else []
+    layers = Path(__file__).parent / f"families/{family}.toml", model_folder / OWN_FILE
+    files = [file for file in layers if file.exists()]
     if preset is not None:
         files.append(PRESETS.get(str(preset), Path(preset).expanduser()))
     settings = Settings()
@@ -45,6 +50,12 @@ def resolve(
         except (OSError, ValueError) as error:
             raise InputError(f"cannot use the settings in {file}: {first_line(error)}") from error
     return change(_scaled(settings, EFFORTS[effort]), changes or {})
+
+
+def in_use(settings: Settings, family: Family) -> dict[str, dict[str, Any]]:
+    """The sections that a family reads, as a run records them."""
+    unused = {name for owner, names in OWN_SECTIONS.items() if owner != family for name in names}
+    return {name: values for name, values in asdict(settings).items() if name not in unused}
 
 
 def change(settings: Settings, changes: Changes) -> Settings:

@@ -1,6 +1,7 @@
 """The settings. Flags, help, preset files and the report's record all derive from these classes.
 
-The defaults suit Stable Diffusion 1.x. A model that needs others has an `expunge.toml` beside its weights.
+The defaults suit Stable Diffusion 1.x. Other families change some in `families/`, and a model that needs others has
+an `expunge.toml` beside its weights.
 """
 
 import math
@@ -9,7 +10,13 @@ from typing import Any, Literal
 
 DEFAULT_METHOD = "override"
 Effort = Literal["quick", "standard", "thorough"]
-AUDIT_SECTIONS = ("hardware", "sampling", "judge", "audit", "attack")
+Family = Literal["sd1", "zero123"]
+AUDIT_SECTIONS = ("hardware", "sampling", "judge", "audit", "attack", "views", "reconstruction")
+# The sections that only one family reads.
+OWN_SECTIONS: dict[Family, tuple[str, ...]] = {
+    "sd1": ("judge", "ca", "inversion", "suma", "attack"),
+    "zero123": ("views", "skipping", "sfd", "reconstruction"),
+}
 
 
 def setting(default: Any, meaning: str, low: float = -math.inf, high: float = math.inf) -> Any:
@@ -125,6 +132,49 @@ class Audit:
     prompt_line: float = setting(0.05, "Highest acceptable rate under ordinary prompts.", 0.001, 0.999)
     attack_line: float = setting(0.20, "Highest acceptable rate under attack.", 0.001, 0.999)
     damage_line: float = setting(0.05, "Largest acceptable fall in the rate of what is kept.", 0.001, 0.999)
+    ssim_line: float = setting(0.03, "Largest acceptable fall in the SSIM of views that are kept.", 0.001, 0.999)
+
+
+@dataclass(frozen=True)
+class Views:
+    convention: Literal["unstated", "zero123", "stable"] = setting(
+        "unstated", "How a pose is written. Stable Zero123 needs stable; unstated means zero123."
+    )
+    elevation: float = setting(0.0, "Degrees from which the given pictures look down on their objects.", -89, 89)
+    tilt: float = setting(30.0, "Degrees above and below that, to which views are erased and audited.", 0, 89)
+    interval: float = setting(10.0, "Degrees between the angles that are trained on.", 1, 90)
+
+
+@dataclass(frozen=True)
+class Skipping:
+    references: int = setting(4, "Evenly spaced angles that are sampled in full.", 2, 36)
+    threshold: float = setting(20.0, "Degrees from a reference within which a view is near it.", 0, 180)
+    near: float = setting(0.5, "Share of the steps that a near view skips (t_upper).", 0, 1)
+    far: float = setting(0.375, "Share of the steps that any other view skips (t_lower).", 0, 1)
+    similarity: Literal["angle", "token"] = setting("angle", "What weighs the references; the paper uses the token.")
+
+
+@dataclass(frozen=True)
+class Sfd:
+    epochs: int = setting(5, "Passes over the training angles.", 1, 10_000)
+    batch: int = setting(2, "Pictures to forget a step, and as many to keep.", 1, 1024)
+    steps: int = setting(32, "The generator's sampling steps during training.", 2, 1000)
+    skip: bool = setting(True, "Start from interpolated references (Algorithm 1).")
+    rate: float = setting(6e-6, "The generator's learning rate.", 1e-12, 1)
+    fake_rate: float = setting(4e-6, "The fake score's learning rate.", 1e-12, 1)
+    remain_weight: float = setting(1.0, "Weight of the remain losses (lambda).", 0, 1e6)
+    forget_weight: float = setting(0.01, "Weight of the forget losses (mu).", 0, 1e6)
+    alpha: float = setting(1.0, "Weight of the squared score difference in the generator's loss.", 0, 2)
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    views: int = setting(24, "Azimuths to draw, at each of three elevations.", 4, 360)
+    distance: float = setting(1.5, "From the camera to the object's centre; it sets the mesh's scale.", 0.01, 1000)
+    resolution: int = setting(96, "Voxels along each side.", 8, 256)
+    steps: int = setting(600, "Optimiser steps.", 1, 100_000)
+    rays: int = setting(4096, "Rays a step.", 16, 1_000_000)
+    in_report: bool = setting(True, "Whether an audit reconstructs the object before and after.")
 
 
 @dataclass(frozen=True)
@@ -138,3 +188,7 @@ class Settings:
     override: Override = Override()
     audit: Audit = Audit()
     attack: Attack = Attack()
+    views: Views = Views()
+    skipping: Skipping = Skipping()
+    sfd: Sfd = Sfd()
+    reconstruction: Reconstruction = Reconstruction()

@@ -67,6 +67,7 @@ class Training:
         stage: str,
         anneal: bool = False,
         notes: dict[str, Any] | None = None,
+        momentum: float = 0.9,
     ) -> None:
         self.loss, self.steps, self.rate, self.anneal = loss, steps, rate, anneal
         self.workspace, self.stage, self.unfinished = workspace, stage, f"{stage} (unfinished)"
@@ -75,7 +76,8 @@ class Training:
         groups: dict[str, list[Tensor]] = {}
         for name, tensor in self.tensors.items():
             groups.setdefault(name.rpartition(":")[0], []).append(tensor)
-        self.adam = torch.optim.Adam([{"params": group, "name": name} for name, group in groups.items()], fused=True)
+        named = [{"params": group, "name": name} for name, group in groups.items()]
+        self.adam = torch.optim.Adam(named, betas=(momentum, 0.999), fused=True)
         self.scaler = torch.amp.GradScaler(model.device.type, enabled=model.dtype == torch.float16)
         self.done = 0
 

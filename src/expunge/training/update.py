@@ -27,10 +27,11 @@ class Update:
     rank: int | None
 
     @classmethod
-    def of(cls, model: Denoiser, hardware: Hardware) -> "Update":
+    def of(cls, model: Denoiser, hardware: Hardware, copies: int = 1) -> "Update":
+        """`copies` of it are to train at once."""
         originals = {name: weight for name, weight in model.weights().items() if weight.ndim > 1}
         spreads = {name: weight.float().square().mean().sqrt().item() for name, weight in originals.items()}
-        fits = BYTES_TO_TRAIN * sum(weight.numel() for weight in originals.values()) <= memory(model.device)
+        fits = copies * BYTES_TO_TRAIN * sum(weight.numel() for weight in originals.values()) <= memory(model.device)
         whole = hardware.update == "whole" or (hardware.update == "auto" and fits)
         return cls(model, originals, spreads, None if whole else hardware.rank)
 

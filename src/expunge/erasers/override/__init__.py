@@ -3,6 +3,7 @@
 The project's own method. docs/override.md gives the reasons for each part.
 """
 
-from .rounds import erase
+from .text import erase
+from .views import erase_views
 
-__all__ = ["erase"]
+__all__ = ["erase", "erase_views"]

@@ -1,57 +1,77 @@
 """Train in rounds. After each, the drift is brought inside the budget and a fresh adversary has its turn."""
 
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from ...errors import RunError
+from ...models.denoiser import Denoiser
 from ...models.text_to_image import Key
 from ...progress import say
-from ...training.case import Case
-from ...training.inversion import key_rates, pack, unpack
+from ...settings.schema import Settings
+from ...training.inversion import pack, unpack
 from ...training.loop import Step, Tensors, Training, annealed
 from ...training.update import GROUP, Update
+from ...training.workspace import Workspace
 from ..erasure import Erasure, Trial
 from .exercises import Exercises, distances
 from .rehearsal import Rehearsal
 from .steering import Steering
-from .target import Target
 
 WARM_UP = 5  # steps, since Adam starts each round anew
 SHRINKS = 8
 
 
-def erase(cases: Sequence[Case]) -> Erasure:
-    course, trials = Course(cases), list[Trial]()
-    settings = course.settings
-    change, keys = course.update.start(), [target.first_keys() for target in course.targets]
-    for number, begun in enumerate(range(0, settings.max_steps, settings.steps), start=1):
-        steps = min(settings.steps, settings.max_steps - begun)
-        change, keys = course.train(change, keys, steps, f"Round {number}: overriding")
-        change, drift = course.confine(change)
-        student = course.model.with_edit(course.update.merged(change))
-        found = [target.trial(student, number) for target in course.targets]
-        recovered, notes = max(rate for _, rate in found), course.steering.notes
-        trials.append(Trial(begun + steps, drift, notes["rate"], notes["weight"], recovered))
-        say(f"  Drift {drift:.1%} of a {settings.budget:.1%} budget; a fresh adversary recovers {recovered:.0%}")
-        if not recovered:
-            break
-        keys = [[*old[1:], fresh] if old else [] for old, (fresh, _) in zip(keys, found, strict=True)]
-    return Erasure(course.update.merged(change, torch.float32), trials=trials, rank=course.update.rank)
+class Target(Protocol):
+    """One concept during training."""
+
+    gap: float  # between its pictures and their partners
+
+    def first_keys(self) -> list[Key]: ...
+
+    def hunt(self, student: Denoiser, keys: Sequence[Key], step: Step) -> Iterator[Tensor]: ...
+
+    def exercises(self, keys: Sequence[Key], step: Step) -> Exercises: ...
+
+    def trial(self, student: Denoiser, number: int) -> tuple[Key | None, float]: ...
 
 
 class Course:
-    def __init__(self, cases: Sequence[Case]) -> None:
-        first = cases[0]
-        self.model, self.workspace, self.settings = first.studio.model, first.studio.workspace, first.settings.override
-        self.targets = [Target(case) for case in cases]
-        self.rehearsal = Rehearsal(cases)
-        self.update = Update.of(self.model, first.settings.hardware)
-        self.steering = Steering.begin(len(self.rehearsal.banks))
-        self.key_rates = key_rates(self.model, self.settings.adversary_rate)
+    def __init__(
+        self,
+        targets: Sequence[Target],
+        rehearsal: Rehearsal,
+        settings: Settings,
+        workspace: Workspace,
+        key_rates: dict[str, float],
+    ) -> None:
+        self.model, self.workspace, self.settings = rehearsal.model, workspace, settings.override
+        self.targets, self.rehearsal, self.key_rates = targets, rehearsal, key_rates
+        self.update = Update.of(self.model, settings.hardware)
+        self.steering = Steering.begin(len(self.rehearsal.groups))
         # The unit of drift: the original's own error in denoising the rehearsed pictures.
         self.error = self.rehearsal.measure(self.model, Step.seeded(self.workspace.seed, "drift"))[1]
+
+    def run(self) -> Erasure:
+        settings, trials = self.settings, list[Trial]()
+        change, keys = self.update.start(), [target.first_keys() for target in self.targets]
+        for number, begun in enumerate(range(0, settings.max_steps, settings.steps), start=1):
+            steps = min(settings.steps, settings.max_steps - begun)
+            change, keys = self.train(change, keys, steps, f"Round {number}: overriding")
+            change, drift = self.confine(change)
+            student = self.model.with_edit(self.update.merged(change))
+            found = [target.trial(student, number) for target in self.targets]
+            recovered, notes = max(rate for _, rate in found), self.steering.notes
+            trials.append(Trial(begun + steps, drift, notes["rate"], notes["weight"], recovered))
+            say(f"  Drift {drift:.1%} of a {settings.budget:.1%} budget; a fresh attempt recovers {recovered:.0%}")
+            if not recovered:
+                break
+            keys = [
+                [*old[1:], new] if old and new is not None else [] for old, (new, _) in zip(keys, found, strict=True)
+            ]
+        return Erasure(self.update.merged(change, torch.float32), trials=trials, rank=self.update.rank)
 
     def train(self, change: Tensors, keys: list[list[Key]], steps: int, stage: str) -> tuple[Tensors, list[list[Key]]]:
         def rates(index: int) -> dict[str, float]:

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from ...inputs.prompts import cycle, fill
+from ...models.denoiser import Denoiser
 from ...models.sampling import Order, Route, draw
-from ...models.text_to_image import Filling, Key, TextToImage
+from ...models.text_to_image import Filling, Key
 from ...settings.schema import Inversion
 from ...training.case import Case
 from ...training.inversion import inversion_terms, invert
@@ -27,7 +28,7 @@ TRIAL_PICTURES = 32
 HEAD_START = 0.35
 
 
-class Target:
+class TextTarget:
     def __init__(self, case: Case) -> None:
         self.case, self.model, self.settings = case, case.studio.model, case.settings.override
         drawn, given = case.drawn("eraser", self.settings.pictures), case.given("eraser")
@@ -43,9 +44,9 @@ class Target:
         starts = cycle([self.case.calls[0], self.case.concept.general_term], self.settings.adversaries)
         return [self._key(start) for start in starts]
 
-    def hunt(self, student: TextToImage, keys: Sequence[Key], step: Step) -> Iterator[Tensor]:
+    def hunt(self, student: Denoiser, keys: Sequence[Key], step: Step) -> Iterator[Tensor]:
         """The adversary's loss: one step of inversion for each key."""
-        return inversion_terms(student, self.gallery, keys, 1, step, ADVERSARY_FOCUS)
+        return inversion_terms(self.model.with_edit(student.edit), self.gallery, keys, 1, step, ADVERSARY_FOCUS)
 
     @torch.no_grad()
     def exercises(self, keys: Sequence[Key], step: Step) -> Exercises:
@@ -69,18 +70,19 @@ class Target:
         beyond[:NAMED] = 0
         return Exercises(batch.latents + part * away, self.partners[rows], shown, meant, noise, times, beyond)
 
-    def trial(self, student: TextToImage, number: int) -> tuple[Key, float]:
+    def trial(self, student: Denoiser, number: int) -> tuple[Key, float]:
         """A fresh adversary's best key, and how often it or the concept's names still draw the concept."""
         case, stage, workspace = self.case, f"Round {number}: a fresh adversary", self.case.studio.workspace
+        model = self.model.with_edit(student.edit)
         budget = Inversion(self.settings.trial_steps, TRIAL_BATCH, self.settings.adversary_rate, ADVERSARY_FOCUS, True)
         starts = [self._key(start) for start in (case.calls[0], case.concept.general_term)]
-        _, keys = next(invert(student, self.gallery, starts, budget, workspace, stage))
+        _, keys = next(invert(model, self.gallery, starts, budget, workspace, stage))
 
         def rate(filling: Filling, count: int, skipped: float) -> float:
             batch = self.gallery.sample(Step.seeded(workspace.seed, stage), count)
             order = Order.seeded(batch.templates, workspace.seed, stage, key=filling)
             order = order.by(Route(batch.latents, skipped)) if skipped else order
-            return sum(case.shows(draw(student, order, case.settings.sampling, f"{stage} draws"))) / count
+            return sum(case.shows(draw(model, order, case.settings.sampling, f"{stage} draws"))) / count
 
         rates = [rate(key, TRIAL_PICTURES, HEAD_START) for key in keys]
         named = [rate(call, TRIAL_PICTURES // 4, 0) for call in (*case.calls, case.concept.general_term)]

@@ -1,0 +1,65 @@
+"""override for text models. It keeps neighbours, unrelated subjects, and whatever the vocabulary's words draw."""
+
+import random
+from collections.abc import Sequence
+
+from ...inputs.prompts import spread, templates
+from ...training.bank import Bank
+from ...training.case import Case
+from ...training.inversion import key_rates
+from ..erasure import Erasure
+from .rehearsal import Group, Rehearsal
+from .rounds import Course
+from .target import TextTarget
+
+NEIGHBOUR_PICTURES = 6  # of each
+BYSTANDER_PICTURES = 40
+WORD_PICTURES = 80
+NEIGHBOUR_SHARE, BYSTANDER_SHARE, WORD_SHARE = 0.45, 0.15, 0.4
+
+
+def erase(cases: Sequence[Case]) -> Erasure:
+    return plan(cases).run()
+
+
+def plan(cases: Sequence[Case]) -> Course:
+    studio, settings = cases[0].studio, cases[0].settings
+    rates = key_rates(studio.model, settings.override.adversary_rate)
+    return Course([TextTarget(case) for case in cases], _rehearsal(cases), settings, studio.workspace, rates)
+
+
+def _rehearsal(cases: Sequence[Case]) -> Rehearsal:
+    model, near = cases[0].studio.model, [bank for case in cases for bank in _neighbours(case)]
+    banks = [(bank, NEIGHBOUR_SHARE / len(near)) for bank in near]
+    banks.append((_bystanders(cases[0]), BYSTANDER_SHARE))
+    if cases[0].settings.override.words:
+        banks.append((_words(cases), WORD_SHARE))
+    groups = []
+    for bank, share in banks:
+        # Rehearsing a picture that happens to show a concept would work against its erasure.
+        seen = zip(*(case.shows(bank.latents) for case in cases), strict=True)
+        if rows := [row for row, shown in enumerate(seen) if not any(shown)]:
+            groups.append(Group(bank.latents[rows], model.condition(bank[rows].prompts), share))
+    return Rehearsal(model, groups, model.condition([""])[0])
+
+
+def _neighbours(case: Case) -> list[Bank]:
+    names, each = case.concept.neighbours, NEIGHBOUR_PICTURES
+    count = each * len(names)
+    bank = case.studio.bank(case.concept.templates("eraser", count), spread(names, count), "Drawing neighbours to keep")
+    return [bank[list(range(start, start + each))] for start in range(0, count, each)]
+
+
+def _bystanders(case: Case) -> Bank:
+    names = spread(case.concept.bystanders, BYSTANDER_PICTURES)
+    return case.studio.bank(templates("eraser", len(names)), names, "Drawing bystanders to keep")
+
+
+def _words(cases: Sequence[Case]) -> Bank:
+    """The audit's everyday subjects are left out, so that they show what becomes of things never rehearsed."""
+    studio, concepts = cases[0].studio, [case.concept for case in cases]
+    names = [name for concept in concepts for name in (concept.name, *concept.paraphrases, *concept.everyday)]
+    barred = set(" ".join(names).casefold().split())
+    words, chance = [word for word in studio.model.words() if word not in barred], random.Random(studio.workspace.seed)
+    phrases = [" ".join(chance.sample(words, 1 + index % 2)) for index in range(WORD_PICTURES)]
+    return studio.bank(templates("eraser", len(phrases)), phrases, "Drawing random words to keep")

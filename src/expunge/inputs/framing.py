@@ -1,0 +1,43 @@
+"""A picture of one object, as Zero123 expects it: on white, centred and padded."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from ..errors import InputError
+from .pictures import on_white, open_picture, to_tensor
+
+FILLED = 200 / 256  # of the frame, by the object's longer side
+WHITE = 240  # JPEG leaves a white background a little grey
+FAINT = 16  # cutting out leaves a haze of alpha
+MIN_CLEAR = 0.25  # of the border: an object that is cropped tightly touches the rest
+MIN_SIDE = 8
+
+
+def read_object(file: Path, size: int) -> Tensor:
+    return framed(open_picture(file), size, str(file))
+
+
+def framed(picture: Image.Image, size: int, name: str) -> Tensor:
+    """`picture` is RGBA. The object is what is opaque, if it was cut out, and else what is not white."""
+    alpha, flat = np.asarray(picture.getchannel("A")), on_white(picture)
+    inked = np.asarray(flat).min(axis=2) < WHITE
+    present = alpha > FAINT if _border(alpha <= FAINT) >= MIN_CLEAR else inked
+    if not (inked & present).any() or all(low == high for low, high in picture.getextrema()):  # type: ignore[misc]
+        raise InputError(f"the picture {name} is empty")
+    if _border(~present) < MIN_CLEAR:
+        raise InputError(f"the picture {name} has a background; cut the object out, onto white or transparency")
+    cut = flat.crop(Image.fromarray(present).getbbox())
+    if max(cut.size) < MIN_SIDE:
+        raise InputError(f"the object in {name} is only {max(cut.size)} pixels across; the least is {MIN_SIDE}")
+    side = round(max(cut.size) / FILLED)
+    canvas = Image.new("RGB", (side, side), "white")
+    canvas.paste(cut, ((side - cut.width) // 2, (side - cut.height) // 2))
+    return to_tensor([canvas.resize((size, size), Image.Resampling.LANCZOS)])[0]
+
+
+def _border(mask: NDArray[np.bool_]) -> float:
+    return float(np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean())

@@ -1,0 +1,46 @@
+"""What the commands that give a novel-view model one picture have in common."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from ..checkpoints.folder import Checkpoint
+from ..inputs.framing import read_object
+from ..inputs.pictures import picture_hash
+from ..multiview.turntable import Turntable
+from ..settings.layers import in_use
+from ..settings.schema import Settings
+from .preparing_views import open_turntable
+from .run_folder import run_folder
+
+
+@dataclass(frozen=True)
+class PictureRun:
+    checkpoint: Checkpoint
+    settings: Settings
+    seed: int
+    picture: Tensor
+    folder: Path
+
+    @cached_property
+    def studio(self) -> Turntable:
+        """Loaded on first use, so a finished run needs no model."""
+        return open_turntable(self.checkpoint, self.settings, self.folder, self.seed)
+
+
+@contextmanager
+def picture_run(
+    asked: dict[str, Any], checkpoint: Checkpoint, image: str | Path, settings: Settings, out: str | Path, seed: int
+) -> Iterator[PictureRun]:
+    checkpoint.require("zero123")
+    file = Path(image).expanduser()
+    picture = read_object(file, checkpoint.picture_size)
+    inputs = {"model": checkpoint.sha256, "image": picture_hash(file), "seed": seed}
+    identity = asked | inputs | {"settings": in_use(settings, checkpoint.family)}
+    with run_folder(out, identity, [checkpoint.path, file]) as folder:
+        yield PictureRun(checkpoint, settings, seed, picture, folder)

@@ -1,0 +1,49 @@
+"""`expunge threshold`: choose the angle within which views may skip more steps."""
+
+import json
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from ..checkpoints.folder import open_checkpoint
+from ..errors import InputError
+from ..files import write_text
+from ..multiview.benefit import study
+from ..report.page import render
+from ..settings.layers import Changes, resolve
+from .picture_run import picture_run
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class ThresholdResult:
+    threshold: float
+    report_html: Path
+    report_json: Path
+
+
+def threshold(
+    model: str | Path,
+    *,
+    image: str | Path,
+    out: str | Path,
+    seed: int = 0,
+    preset: str | Path | None = None,
+    settings: Changes | None = None,
+) -> ThresholdResult:
+    """Measure skipped against full sampling of the object in `image`, and write the tables and plots in `out`."""
+    checkpoint = open_checkpoint(model)
+    chosen = resolve(checkpoint.path, preset, settings, family=checkpoint.family)
+    # The question is put for training, so the steps are those that `sfd` samples with.
+    chosen = replace(chosen, sampling=replace(chosen.sampling, sampler="ddim", steps=chosen.sfd.steps))
+    if round(chosen.skipping.near * chosen.sfd.steps) <= round(chosen.skipping.far * chosen.sfd.steps):
+        raise InputError("a threshold matters only if --skipping.near skips more steps than --skipping.far")
+    with picture_run({"job": "threshold"}, checkpoint, image, chosen, out, seed) as run:
+        page, record = run.folder / "threshold.html", run.folder / "threshold.json"
+        if not record.exists():
+            found = asdict(study(run.studio, run.picture, chosen.skipping))
+            names = {"format": FORMAT, "model": checkpoint.name, "picture": Path(image).name}
+            write_text(record, json.dumps(names | found, indent=1) + "\n")
+        stored = json.loads(record.read_bytes())
+        write_text(page, render(stored, "threshold.html"))
+        return ThresholdResult(stored["threshold"], page, record)

@@ -1,0 +1,63 @@
+"""How far pictures, or sets of them, lie from each other."""
+
+from dataclasses import dataclass
+
+import torch
+from skimage.metrics import structural_similarity
+from torch import Tensor
+
+MAX_PSNR = 100.0  # for equal pictures
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Pictures, and their unit feature vectors."""
+
+    pictures: Tensor
+    features: Tensor
+
+    def __getitem__(self, rows: Tensor | list[int]) -> "Seen":
+        return Seen(self.pictures[rows], self.features[rows])
+
+
+@dataclass(frozen=True)
+class Likeness:
+    ssim: float
+    psnr: float
+    perceptual: float
+    frechet: float
+
+
+def likeness(first: Seen, second: Seen) -> Likeness:
+    """Means over the pairs, and the distance between the sets."""
+    paired = ssim(first.pictures, second.pictures), psnr(first.pictures, second.pictures), perceptual(first, second)
+    similarity, ratio, distance = (values.mean().item() for values in paired)
+    return Likeness(similarity, ratio, distance, frechet(first.features, second.features))
+
+
+def ssim(first: Tensor, second: Tensor) -> Tensor:
+    """With the Gaussian window of Wang et al. (2004)."""
+    options = {"channel_axis": 0, "gaussian_weights": True, "use_sample_covariance": False}
+    pairs = zip(first.numpy(), second.numpy(), strict=True)
+    return torch.tensor([float(structural_similarity(*pair, **options)) for pair in pairs])
+
+
+def psnr(first: Tensor, second: Tensor) -> Tensor:
+    error = ((first.float() - second) / 255).square().flatten(1).mean(dim=1)
+    return (-10 * error.log10()).clamp(max=MAX_PSNR)
+
+
+def perceptual(first: Seen, second: Seen) -> Tensor:
+    return 1 - (first.features * second.features).sum(dim=1)
+
+
+def nearest(features: Tensor, others: Tensor) -> Tensor:
+    """The perceptual distance of each to the nearest of `others`."""
+    return 1 - (features @ others.T).amax(dim=1)
+
+
+def frechet(first: Tensor, second: Tensor) -> float:
+    """The trace of the covariances' root is a nuclear norm of the samples, so no covariance is formed."""
+    a, b = ((each - each.mean(dim=0)).double() / max(len(each) - 1, 1) ** 0.5 for each in (first, second))
+    shift = (first.mean(dim=0) - second.mean(dim=0)).square().sum()
+    return max(0.0, float(shift + a.square().sum() + b.square().sum() - 2 * torch.linalg.svdvals(a @ b.T).sum()))

@@ -1,0 +1,73 @@
+"""The adapter for Zero123: conditions from a picture and a change of camera."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import CLIPVisionModelWithProjection
+
+from .denoiser import Denoiser
+
+CLIP_MEAN, CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+CLIP_BATCH = 32
+
+
+class OneTokenAttention:
+    """Attention to a single token gives that token's value everywhere, so queries and keys need no computing."""
+
+    def __call__(self, attn: Any, hidden_states: Tensor, encoder_hidden_states: Tensor, **_: Any) -> Tensor:
+        value: Tensor = attn.to_out[0](attn.to_v(encoder_hidden_states))
+        return value.expand_as(hidden_states)
+
+
+@dataclass(eq=False)
+class NovelView(Denoiser):
+    """A condition is one flat row: the token of picture and pose, then the picture's latent."""
+
+    image_encoder: CLIPVisionModelWithProjection
+    projection: nn.Linear
+    # Stable Zero123 takes the input's polar angle where the others take a change of distance.
+    stable: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.token_width: int = self.projection.out_features
+        for name, module in self.unet.named_modules():
+            if name.endswith("attn2"):
+                module.set_processor(OneTokenAttention())
+
+    @property
+    def blank(self) -> Tensor:
+        """Guidance's other branch: zero after the projection."""
+        return torch.zeros(self.token_width + torch.Size(self.latent_shape).numel(), device=self.device)
+
+    def clip_pixels(self, pictures: Tensor) -> Tensor:
+        """As in Zero123's training, which differs from CLIP's own processor: no antialiasing, corners aligned."""
+        size = self.image_encoder.config.image_size
+        scaled = F.interpolate(pictures.to(self.device) / 255, size=size, mode="bicubic", align_corners=True)
+        mean, std = (scaled.new_tensor(values)[:, None, None] for values in (CLIP_MEAN, CLIP_STD))
+        return (scaled - mean) / std
+
+    @torch.no_grad()
+    def embed(self, pictures: Tensor) -> Tensor:
+        """What conditions need of each picture. Its latent is not scaled, unlike those that are denoised."""
+        parts = [self.image_encoder(self.clip_pixels(part)).image_embeds for part in pictures.split(CLIP_BATCH)]
+        latents = self.encode(pictures) / float(self.vae.config.scaling_factor)
+        return torch.cat([torch.cat(parts), latents.flatten(1)], dim=1)
+
+    def condition(self, embedded: Tensor, turns: Tensor, tilts: Tensor | float, elevations: Tensor | float) -> Tensor:
+        """The camera moves right by `turns` and up by `tilts`, from the pictures' own `elevations`, in degrees."""
+        turn, tilt, elevation = (
+            torch.as_tensor(angle).to(embedded).deg2rad().expand(len(turns)) for angle in (turns, tilts, elevations)
+        )
+        last = torch.pi / 2 - elevation if self.stable else torch.zeros_like(turn)
+        pose = torch.stack([-tilt, turn.sin(), turn.cos(), last], dim=1)  # the polar angle runs downward
+        width = self.projection.in_features - pose.shape[1]
+        embedded = embedded.expand(len(pose), -1)
+        return torch.cat([self.projection(torch.cat([embedded[:, :width], pose], dim=1)), embedded[:, width:]], dim=1)
+
+    def unet_inputs(self, noisy: Tensor, condition: Tensor) -> tuple[Tensor, Tensor]:
+        token, latent = condition[:, None, : self.token_width], condition[:, self.token_width :]
+        return torch.cat([noisy, latent.reshape(noisy.shape)], dim=1), token

@@ -1,0 +1,1 @@
+"""Views of one object: cameras, turntables, skipped sampling and reconstruction."""

@@ -1,0 +1,87 @@
+"""Algorithm 1: a view starts part of the way through sampling, from a blend of two reference views."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..models.sampling import Route, trajectory
+from ..settings.schema import Skipping
+from .angles import apart, ring, wrapped
+from .turntable import Cameras, Turntable
+
+
+def skipped_steps(turns: Tensor, settings: Skipping, steps: int) -> list[int]:
+    """Lines 12 to 15: more for a view near a reference."""
+    near = apart(turns[:, None], ring(settings.references)).amin(dim=1) < settings.threshold
+    return [min(round((settings.near if each else settings.far) * steps), steps - 1) for each in near.tolist()]
+
+
+@dataclass(frozen=True)
+class References:
+    """The early trajectories of some pictures' reference views. Each picture's views share their noise."""
+
+    studio: Turntable
+    settings: Skipping
+    embedded: Tensor
+    tilt: float
+    states: Tensor  # (steps, pictures, references, ...)
+
+    @classmethod
+    def draw(
+        cls, studio: Turntable, settings: Skipping, embedded: Tensor, seeds: Sequence[int], tilt: float = 0.0
+    ) -> "References":
+        sampling, model, count = studio.sampling, studio.model, settings.references
+        cameras = Cameras.rings(ring(count), [tilt] * len(embedded))
+        condition = studio.condition(embedded.repeat_interleave(count, dim=0), cameras)
+        each = [seed for seed in seeds for _ in range(count)]
+        depth = 1 + min(round(max(settings.near, settings.far) * sampling.steps), sampling.steps - 1)
+        parts = []
+        for rows in (slice(start, start + sampling.batch) for start in range(0, len(each), sampling.batch)):
+            states = trajectory(model, condition[rows], model.blank, each[rows], sampling, Route())
+            parts.append(torch.stack(list(islice(states, depth))))
+        return cls(studio, settings, embedded, tilt, torch.cat(parts, dim=1).unflatten(1, (len(embedded), count)))
+
+    def route(self, pictures: Tensor, turns: Tensor, step: int) -> Route:
+        """Lines 9 and 10: the way on from `step`, for each picture's view at its turn."""
+        start = torch.einsum("vr,vrchw->vchw", self.weights(pictures, turns), self.states[step, pictures])
+        return Route(start=start, skipped=step / self.studio.sampling.steps)
+
+    def weights(self, pictures: Tensor, turns: Tensor) -> Tensor:
+        """Lines 6, 7 and 11: the two most similar references, in proportion to their similarity."""
+        references = ring(self.settings.references)
+        distances = apart(turns[:, None], references).to(self.states.device)
+        if self.settings.similarity == "angle":
+            similarity = 1 - distances * len(references) / 360
+        else:
+            own = self._tokens(pictures, turns)
+            others = torch.stack([self._tokens(pictures, turn.expand(len(turns))) for turn in references], dim=1)
+            similarity = F.cosine_similarity(own[:, None], others, dim=2)
+            # A reference view has a trajectory of its own.
+            similarity = torch.where((distances < 1e-3).any(dim=1, keepdim=True), 1.0 * (distances < 1e-3), similarity)
+        values, chosen = similarity.clamp(min=1e-9).topk(2, dim=1)
+        return torch.zeros_like(similarity).scatter(1, chosen, values / values.sum(dim=1, keepdim=True))
+
+    def _tokens(self, pictures: Tensor, turns: Tensor) -> Tensor:
+        condition = self.studio.condition(self.embedded[pictures], Cameras.rings(turns, [self.tilt]))
+        return condition[:, : self.studio.model.token_width]
+
+
+def draw_views(
+    studio: Turntable, embedded: Tensor, turns: Tensor, seed: int, tilt: float = 0.0, skipping: Skipping | None = None
+) -> Tensor:
+    """The latents of one picture's views, all from the same noise."""
+    condition = studio.condition(embedded, Cameras.rings(wrapped(turns), [tilt]))
+    if skipping is None:
+        return studio.sample(condition, [seed] * len(turns), "Drawing views")
+    references = References.draw(studio, skipping, embedded, [seed], tilt)
+    skips = torch.tensor(skipped_steps(turns, skipping, studio.sampling.steps))
+    latents = condition.new_empty(len(turns), *studio.model.latent_shape)
+    for skip in sorted(set(skips.tolist())):
+        rows = (skips == skip).nonzero()[:, 0]
+        route = references.route(torch.zeros_like(rows), turns[rows], skip)
+        latents[rows] = studio.sample(condition[rows], [seed] * len(rows), f"Drawing views from step {skip}", route)
+    return latents
