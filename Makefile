@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-full-size demo-model
+.PHONY: install demo test test-full-size demo-model demo-3d-model
 
 install: .venv/.installed
 
@@ -25,3 +25,6 @@ test-full-size: install
 
 demo-model: install
 	$(BIN)/python -m recipes.demo
+
+demo-3d-model: install
+	$(BIN)/python -m recipes.demo3d

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 import expunge
 from expunge.attacks import embeddings, inversion
 from expunge.checkpoints.folder import open_checkpoint
-from expunge.erasers.override.target import Target
+from expunge.erasers.override.target import TextTarget
 from expunge.jobs import measuring
 from expunge.report.page import render
 
@@ -54,7 +54,7 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     )
 
     page = result.audit.report_html.read_text()
-    assert page == render(report)
+    assert page == render(report, "sd1.html")
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     attacks = [probe for probe in report["concepts"][0]["evidence"]["probes"] if probe["curve"]]
     assert page.count("<svg") == len(attacks) == 8
@@ -79,7 +79,7 @@ def test_an_interrupted_erasure_resumes_to_the_same_weights(small, quick, tmp_pa
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Target, "trial", interrupt)
+        patch.setattr(TextTarget, "trial", interrupt)
         with pytest.raises(KeyboardInterrupt):
             run("stopped")
     assert not (tmp_path / "stopped/model").exists()

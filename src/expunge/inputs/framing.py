@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFilter
 from torch import Tensor
 
 from ..errors import InputError
@@ -12,6 +12,7 @@ from .pictures import on_white, open_picture, to_tensor
 
 FILLED = 200 / 256  # of the frame, by the object's longer side
 WHITE = 240  # JPEG leaves a white background a little grey
+STRONG = 160  # ink that JPEG's ringing never reaches
 FAINT = 16  # cutting out leaves a haze of alpha
 MIN_CLEAR = 0.25  # of the border: an object that is cropped tightly touches the rest
 MIN_SIDE = 8
@@ -24,7 +25,9 @@ def read_object(file: Path, size: int) -> Tensor:
 def framed(picture: Image.Image, size: int, name: str) -> Tensor:
     """`picture` is RGBA. The object is what is opaque, if it was cut out, and else what is not white."""
     alpha, flat = np.asarray(picture.getchannel("A")), on_white(picture)
-    inked = np.asarray(flat).min(axis=2) < WHITE
+    # Faint ink counts only in patches, so that specks of ringing do not widen the object.
+    patches = np.asarray(flat.convert("L").filter(ImageFilter.MedianFilter(3))) < WHITE
+    inked = patches | (np.asarray(flat).min(axis=2) < STRONG)
     present = alpha > FAINT if _border(alpha <= FAINT) >= MIN_CLEAR else inked
     if not (inked & present).any() or all(low == high for low, high in picture.getextrema()):  # type: ignore[misc]
         raise InputError(f"the picture {name} is empty")
