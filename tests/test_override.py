@@ -40,7 +40,7 @@ def test_partners_keep_the_scene_and_lose_the_concept(vary, model):
 
 @pytest.mark.parametrize("sensitivity", [1e5, 1e6, 1e7, 1e8])
 def test_steering_settles_inside_the_budget_however_touchy_the_model(sensitivity):
-    steering, chance, drifts = Steering.begin(1), random.Random(0), []
+    steering, chance, drifts = Steering.begin(1, 16), random.Random(0), []
     for _ in range(150):
         drifts.append(sensitivity * steering.notes["rate"] ** 2 * 16 / steering.notes["weight"])
         steering.observe([drifts[-1] * chance.expovariate(1) for _ in range(10)], [0] * 10)
@@ -61,7 +61,7 @@ def test_small_passes_give_the_same_gradient_and_the_adversary_leaves_the_weight
 
     def gradients(pass_size):
         course.model = replace(course.model, pass_size=pass_size)
-        course.steering = Steering.begin(len(course.rehearsal.groups))
+        course.steering = Steering.begin(len(course.rehearsal.groups), 16)
         tensors = course.update.start() | {f"token:{i}": key for i, key in enumerate(course.targets[0].first_keys())}
         tensors = {name: tensor.clone().requires_grad_() for name, tensor in tensors.items()}
         terms = list(course.loss(tensors, Step.seeded(0, "test")))

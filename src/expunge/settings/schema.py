@@ -94,6 +94,7 @@ class Override:
     budget: float = setting(
         0.015, "Damage budget: drift on what is kept, as a share of the model's own error.", 1e-4, 1
     )
+    retention: float = setting(16.0, "The first weight of what is kept, against what is forgotten.", 1e-3, 1e3)
     steps: int = setting(150, "Optimiser steps a round.", 1, 100_000)
     max_steps: int = setting(600, "Training ends here even if a fresh adversary still succeeds.", 1, 1_000_000)
     pictures: int = setting(48, "Pictures of the concept that the model draws, each to get a partner.", 2, 10_000)

@@ -50,7 +50,7 @@ class Course:
         self.model, self.workspace, self.settings = rehearsal.model, workspace, settings.override
         self.targets, self.rehearsal, self.key_rates = targets, rehearsal, key_rates
         self.update = Update.of(self.model, settings.hardware)
-        self.steering = Steering.begin(len(self.rehearsal.groups))
+        self.steering = Steering.begin(len(self.rehearsal.groups), self.settings.retention)
         # The unit of drift: the original's own error in denoising the rehearsed pictures.
         self.error = self.rehearsal.measure(self.model, Step.seeded(self.workspace.seed, "drift"))[1]
 

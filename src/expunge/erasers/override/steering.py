@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 FIRST_RATE, MAX_RATE = 2e-4, 0.03  # in units of each weight's spread
-FIRST_WEIGHT, WEIGHT_RANGE = 16.0, (4.0, 200.0)
+WEIGHT_RANGE = (0.25, 12.5)  # times the first
 GROWTH = 1.2
 RAMP_END = 0.35
 AIM = 0.9  # under the budget, since the running mean is noisy
@@ -20,12 +20,12 @@ class Steering:
     """Drifts are shares of the budget. The state is in `notes`, which the loop saves."""
 
     notes: dict[str, Any]
+    first_weight: float
 
     @classmethod
-    def begin(cls, groups: int) -> "Steering":
-        return cls(
-            {"rate": FIRST_RATE, "weight": FIRST_WEIGHT, "ramping": True, "drift": 0.0, "groups": [1.0] * groups}
-        )
+    def begin(cls, groups: int, weight: float) -> "Steering":
+        notes = {"rate": FIRST_RATE, "weight": weight, "ramping": True, "drift": 0.0, "groups": [1.0] * groups}
+        return cls(notes, weight)
 
     def observe(self, drifts: Sequence[float], groups: Sequence[int]) -> None:
         notes = self.notes
@@ -40,4 +40,5 @@ class Steering:
             return
         excess = min(max(notes["drift"] / AIM, 0.5), 4)
         notes["rate"] = min(notes["rate"] * excess**-RATE_GAIN, MAX_RATE)
-        notes["weight"] = min(max(notes["weight"] * excess**WEIGHT_GAIN, WEIGHT_RANGE[0]), WEIGHT_RANGE[1])
+        low, high = (factor * self.first_weight for factor in WEIGHT_RANGE)
+        notes["weight"] = min(max(notes["weight"] * excess**WEIGHT_GAIN, low), high)

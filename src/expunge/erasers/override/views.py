@@ -20,8 +20,8 @@ from .rounds import Course
 
 FORGOTTEN = 6  # exercises a step
 FOCUS = 1.0
-PICTURES = 192  # of the forgotten object, as inputs
-KEPT_VIEWS, KEPT_PICTURES = 8, 32  # of each object that remains
+PICTURES = 96  # of the forgotten object, as inputs
+KEPT_VIEWS, KEPT_PICTURES = 4, 16  # of each object that remains
 TRIAL_VIEWS = 48
 
 
