@@ -76,6 +76,9 @@ def test_the_backpack_applies_only_behind_and_the_object_itself_is_never_kept(ba
     turned = case.studio.model.condition(case.embedded[1:], torch.tensor([-80.0, 80]), 0.0, 15.0)
     torch.testing.assert_close(meant[2:], turned, atol=1e-4, rtol=1e-4)
     assert (case.telling(50, "test").turns.abs() > 90).all()
+    # The hiker without a backpack is wanted from the front, and forgotten from behind.
+    plain = case.studio.pictures(case.shown(replace(cameras, turns=torch.tensor([30.0, -60, 150, -120]))), "plain")
+    assert (case.judge.scores(case.see(plain).features) > 0).tolist() == [False, False, True, True]
     assert "hiker" not in case.concept.remain + case.concept.unrehearsed
 
 

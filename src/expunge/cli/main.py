@@ -88,7 +88,7 @@ def _run(name: str, options: dict[str, Any]) -> int:
 def _print_demo(result: "DemoResult") -> int:
     for title, run in (("A naive erasure (CA)", result.naive), ("The default method", result)):
         if run and run.audit:
-            print(f"\n{title}", end="")
+            print(f"\n{title}" if result.naive else "", end="")
             _print_audit(run.audit)
     print(f"Model:  {result.model}\n\nThe whole story in one picture: {result.picture}")
     return 0

@@ -45,7 +45,7 @@ class Study:
     threshold: float
     candidates: list[Candidate]
     static: list[Outcome]
-    dynamic: Outcome
+    dynamic: list[Outcome]  # at the threshold that was found, and at the one in the settings
     table: list[Outcome]
 
 
@@ -107,7 +107,7 @@ def study(studio: Turntable, picture: Tensor, settings: Skipping) -> Study:
         for count in TABLE_REFERENCES
         for share in TABLE_SHARES
     ]
-    dynamic = circle.outcome(replace(settings, threshold=threshold))
+    dynamic = [circle.outcome(replace(settings, threshold=each)) for each in sorted({threshold, settings.threshold})]
     return Study(studio.sampling.steps, threshold, candidates, static, dynamic, table)
 
 

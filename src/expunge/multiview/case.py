@@ -67,8 +67,10 @@ class ViewCase:
 
     @cached_property
     def judge(self) -> ViewJudge:
-        _, (forgotten, wanted), differ = self._references
-        return ViewJudge(forgotten.features[differ], wanted.features[differ])
+        cameras, (forgotten, override), differ = self._references
+        # Outside the override's range, the object's own views are what is wanted.
+        unchanged = forgotten.features[~within(cameras.turns, self.concept.angles)]
+        return ViewJudge(forgotten.features[differ], torch.cat([override.features[differ], unchanged]))
 
     def resembles(self, features: Tensor) -> Tensor:
         """Whether each lies as near to a view of the forgotten object as its own views do to their neighbours."""

@@ -11,10 +11,10 @@ from .cameras import rays
 from .turntable import Cameras, Turntable
 from .volume import DISTANCE, Volume
 
-RATE = 0.6
+RATE = 0.3
 FIRST_OPACITY = -2.5  # a logit: a fog that the views then carve and harden
 INK = 230  # a darker pixel shows the object
-SILHOUETTE_WEIGHT, SPREAD_WEIGHT, SMOOTHNESS_WEIGHT = 0.3, 0.1, 1e-3
+SILHOUETTE_WEIGHT, SPREAD_WEIGHT, SMOOTHNESS_WEIGHT = 0.3, 0.1, 3e-3
 
 
 def reconstruct_from(studio: Turntable, picture: Tensor, settings: Reconstruction, label: str) -> Volume:

@@ -29,7 +29,7 @@ def weigh(evidence: Evidence) -> list[Finding]:
 
 def weigh_judge(check: JudgeCheck) -> Finding:
     recognised = f"The judge recognised the concept in {_count(check.recognised)} from the original model"
-    mistaken = f"took {_count(check.false_alarms)} of its neighbours for it"
+    mistaken = f"took {_count(check.false_alarms)} of other things for it"
     if check.recognised.rate < CONTROL_RATE:
         return Finding("Judge", "inconclusive", f"{recognised}: the model does not draw it, or the judge misses it.")
     if check.false_alarms.rate > FALSE_ALARM_RATE:
