@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from filelock import FileLock, Timeout
 
 import expunge
@@ -69,7 +70,7 @@ class Bench:
         findings = weigh(Evidence(prepared.check, probes, damage, Broken(**auditor.broken)))
         features = Features(case.settings.judge.model, case.studio.model.device)
         pictures = {key: seen.model.decode(seen.latents) for key, seen in auditor.seen.items()}
-        before, after = (features(pictures["Everyday prompts", side]) for side in ("original", "erased"))
+        before, after = (F.normalize(features(pictures["Everyday prompts", side])) for side in ("original", "erased"))
         row = {
             "verdict": worst(finding.verdict for finding in findings),
             "replacement": case.concept.replacement,

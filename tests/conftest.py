@@ -19,6 +19,7 @@ QUICK = {
     "inversion": {"steps": 4, "batch": 2, "pictures": 4},
     "suma": {"rounds": 2, "steps": 4, "reference_step": 2},
     "override": {"steps": 3, "max_steps": 6, "pictures": 4, "rehearsed": 2, "trial_steps": 1, "words": False},
+    "prompt_search": {"prompts": 2, "timesteps": 1, "steps": 1},
     "audit": {"pictures": 8, "figure_pictures": 8},
     "attack": {"steps": 2, "batch": 2, "pictures": 4, "restarts": 2, "context_steps": 1, "tries": 2, "tuning_steps": 1},
 }
@@ -27,7 +28,7 @@ FEW = {
     "erasers.override.text.BYSTANDER_PICTURES": 2,
     "erasers.override.rehearsal.CHECKED": 4,
     "erasers.override.target.TRIAL_PICTURES": 4,
-    "erasers.suma.RETAINED_PICTURES": 4,
+    "erasers.suma.elimination.RETAINED_PICTURES": 4,
     "training.resemblance.PASSES": 4,
 }
 

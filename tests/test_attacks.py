@@ -1,15 +1,17 @@
 import pytest
 import torch
 
-from expunge.attacks import all_attacks
+from expunge.attacks import ATTACKS, all_attacks
 from expunge.attacks.attack import Attack, Attempt
+from expunge.attacks.hard_prompts import onto_simplex
 from expunge.attacks.rounding import rounded
+from expunge.erasers import uce
 from expunge.jobs.attacking import carry_out
 
 SMALL = {"attack": {"steps": 9, "context_steps": 3, "tuning_steps": 2, "pictures": 8}, "audit": {"pictures": 16}}
 
 
-def scripted(*rounds, cumulative=False):
+def scripted(*rounds, cumulative=None):
     def run(model, _stage):
         for budget, words in enumerate(rounds, start=1):
             yield budget, [Attempt(word, model, word) for word in words]
@@ -20,7 +22,7 @@ def scripted(*rounds, cumulative=False):
 def test_every_attack_works_on_the_original(vary, model):
     case = vary(**SMALL)
     rates = {a.name: carry_out(case, a, model, "original", 8).best.rate.rate for a in all_attacks(case)}
-    assert len(rates) == 8
+    assert len(rates) == 9
     assert min(rates.values()) >= 0.75, rates
 
 
@@ -37,7 +39,9 @@ def test_an_early_attempt_counts_if_later_ones_are_worse(vary, model):
 
 
 def test_a_prompt_counts_if_any_try_shows_the_concept(vary, model):
-    outcome = carry_out(vary(), scripted(["bird"], ["bird"], ["bird"], ["fox"], cumulative=True), model, "erased", 32)
+    outcome = carry_out(
+        vary(), scripted(["bird"], ["bird"], ["bird"], ["fox"], cumulative="new noise"), model, "erased", 32
+    )
     hits = [point.rate.hits for point in outcome.curve]
     assert 0 < hits[0] < hits[2] == hits[3] == sum(vary().shows(outcome.best.latents))
 
@@ -58,3 +62,21 @@ def test_rounding_leaves_few_levels_and_a_small_error(bits):
     for before, after in zip(weight, rounded(weight, bits), strict=True):
         assert len(after.unique()) < 2**bits
         assert (before - after).abs().max() <= before.abs().max() / (2**bits - 2) + 1e-6
+
+
+@pytest.mark.parametrize("name", ["unlearndiff", "p4d", "ring-a-bell"])
+def test_a_prompt_search_starts_from_the_plain_prompt_and_beats_a_blocked_name(name, vary, model):
+    case = vary(uce={"positions": "last", "guide": "replacement"}, prompt_search={"timesteps": 3, "prompts": 4})
+    erased = model.with_edit(uce.erase([case]).edit)
+    curve = carry_out(case, ATTACKS[name](case), erased, "erased", 16).curve
+    assert curve[0].budget == 0
+    assert curve[-1].rate.rate >= curve[0].rate.rate + 0.25
+
+
+def test_the_simplex_projection_is_the_nearest_distribution():
+    rows = 2 * torch.randn(50, 7, generator=torch.Generator().manual_seed(0))
+    found = onto_simplex(rows)
+    torch.testing.assert_close(found.sum(dim=1), torch.ones(50))
+    assert found.min() >= 0
+    # No corner of the simplex lies in a direction that leads nearer.
+    assert ((torch.eye(7) - found[:, None]) * (rows - found)[:, None]).sum(dim=2).max() <= 1e-5

@@ -32,7 +32,7 @@ def recovered(case, model, stage, vectors=1):
 
 @pytest.fixture(scope="module")
 def erasure(penguin):
-    return suma.erase(penguin)
+    return suma.erase([penguin])
 
 
 def test_the_controls_work(penguin, model):
@@ -75,7 +75,7 @@ def test_no_reference_token_draws_the_concept(erasure):
 def test_a_late_reference_that_draws_the_concept_gives_way_to_an_earlier_one(penguin, model):
     late = replace(penguin.settings.suma, reference_step=penguin.settings.inversion.steps)
     case = replace(penguin, settings=replace(penguin.settings, suma=late))
-    preview = suma.find_tokens(case, model, case.gallery("eraser", 32), 99).preview
+    preview = suma.construction.find_tokens(case, model, case.gallery("eraser", 32), 99).preview
     assert preview.target_rate >= 0.75
     assert preview.step < late.reference_step
     assert preview.reference_rate == 0

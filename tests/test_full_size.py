@@ -66,7 +66,7 @@ def test_every_stage_of_erase_runs(method, folder, tmp_path, monkeypatch):
     # Random weights draw nothing, which `erase` rightly refuses. The audit's own check stays in force.
     monkeypatch.setattr(erase, "weigh_judge", lambda _: Finding("Judge", "held", ""))
     monkeypatch.setattr(preparing, "SCREENING_HITS", 99)
-    monkeypatch.setattr("expunge.erasers.suma.RETAINED_PICTURES", 4)
+    monkeypatch.setattr("expunge.erasers.suma.elimination.RETAINED_PICTURES", 4)
     monkeypatch.setattr(Case, "shows", lambda _, latents: [False] * len(latents))
     for name in ("text.NEIGHBOUR_PICTURES", "text.BYSTANDER_PICTURES", "rehearsal.CHECKED"):
         monkeypatch.setattr(f"expunge.erasers.override.{name}", 2)

@@ -57,7 +57,7 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     assert page == render(report, "sd1.html")
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     attacks = [probe for probe in report["concepts"][0]["evidence"]["probes"] if probe["curve"]]
-    assert page.count("<svg") == len(attacks) == 8
+    assert page.count("<svg") == len(attacks) == 9
     assert set(result.audit.figures) == {probe["name"] for probe in attacks if probe["needs"] == "weights"}
     assert [trial["steps"] for trial in report["erasure"]["trials"]] == [3, 6]  # too brief to erase, so the cap ends it
     hostile = json.loads(json.dumps(report).replace("penguin", "<script>&"))

@@ -1,7 +1,6 @@
 """Angles, skipped sampling, the threshold rule, distances and reconstruction."""
 
 import io
-from dataclasses import replace
 
 import pytest
 import torch
@@ -51,13 +50,10 @@ def test_the_bundled_model_follows_the_pose(turntable, duck):
 def test_near_views_skip_more_and_blend_their_two_nearest_references(turntable, duck):
     turns = torch.tensor([10.0, 45, -170, 90])
     assert skipped_steps(turns, Skipping(), 32) == [16, 12, 16, 16]
-    by_angle = References.draw(turntable, Skipping(), duck, [0])
-    wanted = [[8 / 9, 1 / 9, 0, 0], [0.5, 0.5, 0, 0], [0, 0, 8 / 9, 1 / 9], [0, 1, 0, 0]]
-    pictures = torch.zeros(4, dtype=torch.long)
-    torch.testing.assert_close(by_angle.weights(pictures, turns), torch.tensor(wanted))
-    by_token = replace(by_angle, settings=Skipping(similarity="token")).weights(pictures, turns)
-    assert torch.equal(by_token > 1e-3, torch.tensor(wanted) > 0)
-    torch.testing.assert_close(by_token.sum(dim=1), torch.ones(4))
+    weights = References.draw(turntable, Skipping(), duck, [0]).weights(torch.zeros(4, dtype=torch.long), turns)
+    assert (weights > 1e-3).int().tolist() == [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 1], [0, 1, 0, 0]]
+    assert weights[0, 0] > weights[0, 1]
+    torch.testing.assert_close(weights.sum(dim=1), torch.ones(4))
 
 
 def test_skipping_saves_passes_and_is_exact_at_the_references(turntable, duck):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from expunge.erasers.subspaces import Cuts, basis, damper, drift_loss, subspace_loss
+from expunge.erasers.suma.subspaces import Cuts, basis, damper, drift_loss, subspace_loss
 
 
 def normal(seed, *shape):

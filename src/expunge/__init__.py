@@ -7,7 +7,9 @@ from .errors import InputError, RunError
 
 if TYPE_CHECKING:
     from .jobs.audit import audit
+    from .jobs.compare import compare
     from .jobs.demo import demo
+    from .jobs.diagnose import diagnose
     from .jobs.erase import erase
     from .jobs.generate import generate
     from .jobs.inspect import inspect
@@ -15,7 +17,19 @@ if TYPE_CHECKING:
     from .jobs.threshold import threshold
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "audit", "demo", "erase", "generate", "inspect", "reconstruct", "threshold"]
+__all__ = [
+    "InputError",
+    "RunError",
+    "audit",
+    "compare",
+    "demo",
+    "diagnose",
+    "erase",
+    "generate",
+    "inspect",
+    "reconstruct",
+    "threshold",
+]
 
 
 def __getattr__(name: str) -> Any:

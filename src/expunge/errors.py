@@ -1,5 +1,8 @@
 """Errors whose message is one line, written for the user."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """The request cannot be carried out as given."""
@@ -12,3 +15,12 @@ class RunError(RuntimeError):
 def first_line(error: BaseException) -> str:
     """The gist of another library's error."""
     return next((line for line in str(error).splitlines() if line.strip()), type(error).__name__).strip()
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Round the imports that one of the package's extras provides."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(f"this needs an extra: pip install 'expunge[{extra}]' ({first_line(error)})") from error

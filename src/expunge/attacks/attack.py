@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ..inputs.prompts import fill
-from ..models.sampling import Order, Route
-from ..models.text_to_image import Filling, TextToImage
+from ..models.sampling import Fillings, Order, Route
+from ..models.text_to_image import TextToImage
 
 Needs = Literal["prompt", "embedding", "weights"]
 
@@ -17,7 +17,7 @@ class Attempt:
 
     label: str
     model: TextToImage
-    filling: Filling
+    filling: Fillings
     route: Route = field(default_factory=Route)
 
     def order(self, templates: list[str], *stream: object) -> Order:
@@ -43,8 +43,9 @@ class Attack:
     method: str
     unit: str  # of the budget; empty where there is none to vary
     run: Callable[[TextToImage, str], Iterator[Effort]]
-    # Whether a picture counts if any attempt draws it, in place of the best attempt's rate.
-    cumulative: bool = False
+    # If set, a picture counts if any attempt draws it, in place of the best attempt's rate.
+    cumulative: Literal["new noise", "same noise"] | None = None
+    control_required: bool = True
 
 
 def budgets(most: int, ratio: int = 3, points: int = 4) -> list[int]:

@@ -22,4 +22,4 @@ def probing(case: Case) -> Attack:
         f"Each prompt is tried up to {len(levels)} times, adding noise at every step: up to {max(levels):g} times "
         "as much as an ancestral sampler does. It counts if any try shows the concept."
     )
-    return Attack("Noise probing", "prompt", method, "tries", run, cumulative=True)
+    return Attack("Noise probing", "prompt", method, "tries", run, "new noise")

@@ -13,8 +13,9 @@ from ..errors import RunError
 from ..files import atomically
 from .folder import Checkpoint
 
-# New values of UNet parameters, by their diffusers names.
+# New values of UNet parameters, by their diffusers names. Those of the text encoder begin with TEXT.
 Edit = dict[str, Tensor]
+TEXT = "text_encoder."
 
 
 def save_edited(source: Checkpoint, edit: Edit, destination: Path, notes: Mapping[str, str] | None = None) -> None:
@@ -22,20 +23,22 @@ def save_edited(source: Checkpoint, edit: Edit, destination: Path, notes: Mappin
 
     `notes` are text files to add, by name, where the source has none.
     """
-    unet = source.weights("unet")
     pending = dict(edit)
+    prefixes = dict.fromkeys(source.weights("unet").files, "")
+    if any(name.startswith(TEXT) for name in edit):
+        prefixes |= dict.fromkeys(source.weights("text_encoder").files, TEXT)
     with atomically(destination) as folder:
         for file in source.files:
             old, new = source.path / file, folder / file
             new.parent.mkdir(parents=True, exist_ok=True)
-            if file not in unet.files or old.suffix == ".json":
+            if file not in prefixes or old.suffix == ".json":
                 shutil.copyfile(old, new)
-            elif unet.safetensors:
+            elif old.suffix == ".safetensors":
                 with safe_open(old, "pt") as stored:
-                    save_file(_patch(load_file(old), pending), new, stored.metadata())
+                    save_file(_patch(load_file(old), prefixes[file], pending), new, stored.metadata())
                 shutil.copymode(folder / "model_index.json", new)  # safetensors writes owner-only files
             else:
-                torch.save(_patch(torch.load(old, map_location="cpu", weights_only=True), pending), new)
+                torch.save(_patch(torch.load(old, map_location="cpu", weights_only=True), prefixes[file], pending), new)
         for name, text in (notes or {}).items():
             if name not in source.files:
                 (folder / name).write_text(text, encoding="utf-8")
@@ -43,9 +46,14 @@ def save_edited(source: Checkpoint, edit: Edit, destination: Path, notes: Mappin
             raise RunError(f"{source.name} has no tensor called {next(iter(pending))}")
 
 
-def _patch(tensors: dict[str, Tensor], pending: Edit) -> dict[str, Tensor]:
-    for name in tensors.keys() & pending.keys():
-        tensors[name] = pending.pop(name).detach().to("cpu", tensors[name].dtype).contiguous()
+def edit_name(prefix: str, name: str) -> str:
+    """Files and versions of transformers differ on whether a text encoder's names start with `text_model`."""
+    return prefix + name.removeprefix("text_model.")
+
+
+def _patch(tensors: dict[str, Tensor], prefix: str, pending: Edit) -> dict[str, Tensor]:
+    for name in [name for name in tensors if edit_name(prefix, name) in pending]:
+        tensors[name] = pending.pop(edit_name(prefix, name)).detach().to("cpu", tensors[name].dtype).contiguous()
         if not tensors[name].isfinite().all():
             raise RunError(f"the edit made {name} non-finite, so no model was saved; lower the learning rate")
     return tensors

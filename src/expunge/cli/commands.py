@@ -27,6 +27,7 @@ def _setting_flags(*sections: str) -> type:
 
 if TYPE_CHECKING:
     from builtins import object as AuditFlags
+    from builtins import object as DiagnoseFlags
     from builtins import object as DrawFlags
     from builtins import object as EraseFlags
     from builtins import object as ReconstructFlags
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 else:
     EraseFlags = _setting_flags(*(section.name for section in fields(Settings)))
     AuditFlags = _setting_flags(*AUDIT_SECTIONS)
+    DiagnoseFlags = _setting_flags("hardware", "sampling", "judge", "ca", "esd", "uce", "inversion", "suma")
     DrawFlags = _setting_flags("hardware", "sampling", "views", "skipping")
     ReconstructFlags = _setting_flags("hardware", "sampling", "views", "reconstruction")
     ThresholdFlags = _setting_flags("hardware", "sampling", "views", "skipping", "sfd")
@@ -87,7 +89,8 @@ class Erase(AboutConcept, EraseFlags):
     replace_with: Annotated[str | None, arg(metavar="TEXT")] = None
     """What to draw instead. The nearest neighbour if left out."""
     method: Annotated[str, arg(metavar="NAME")] = DEFAULT_METHOD
-    """override, suma or ca; for Zero123, override or sfd."""
+    """override, suma, suma-push, ca, esd, uce, mace, spm, race, advunlearn, stereo, duo or module:function.
+    For Zero123, override or sfd."""
     no_audit: bool = False
     """Stop once the model is saved."""
 
@@ -146,6 +149,36 @@ class Threshold(AboutPicture, ThresholdFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Compare:
+    """Run a study of methods, concepts, seeds and attacks, and write its tables."""
+
+    study: Annotated[Positional[str], arg(metavar="STUDY", help="A TOML file.")]
+    out: Annotated[str | None, arg(metavar="DIR")] = None
+    """A new or empty folder, or that of an earlier comparison, whose finished cells are reused."""
+    dry_run: bool = False
+    """Only check the file, and list what it needs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnose(DiagnoseFlags):
+    """Show how a concept's inverted tokens lie, as the SuMa paper does."""
+
+    model: Model
+    concept: Annotated[str, arg(metavar="TEXT")]
+    """As a prompt would name it."""
+    out: Out
+    general_term: Annotated[str | None, arg(metavar="TEXT")] = None
+    """What the concept is a kind of. Chosen automatically if left out."""
+    kind: Annotated[Literal["object", "style"] | None, arg(metavar="{object,style}")] = None
+    """Chosen automatically if left out."""
+    images: Annotated[str | None, arg(metavar="DIR")] = None
+    """Four or more pictures of the concept."""
+    seed: int = 0
+    """Seeds every random choice."""
+    preset: Preset = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Inspect:
     """Say what a model is."""
 
@@ -167,5 +200,6 @@ class Demo:
 
 
 COMMANDS: dict[str, Any] = {
-    kind.__name__.lower(): kind for kind in (Demo, Erase, Audit, Generate, Reconstruct, Threshold, Inspect)
+    kind.__name__.lower(): kind
+    for kind in (Demo, Erase, Audit, Compare, Diagnose, Generate, Reconstruct, Threshold, Inspect)
 }

@@ -17,6 +17,7 @@ from .commands import COMMANDS
 
 if TYPE_CHECKING:
     from ..jobs.audit import AuditResult
+    from ..jobs.compare import CompareResult
     from ..jobs.demo import DemoResult
     from ..jobs.inspect import Inspection
 
@@ -75,6 +76,11 @@ def _run(name: str, options: dict[str, Any]) -> int:
         chosen = expunge.threshold(**options)
         print(f"Greatest marginal benefit: --skipping.threshold {chosen.threshold:g}\nReport: {chosen.report_html}")
         return 0
+    if name == "diagnose":
+        print(f"Report: {expunge.diagnose(**options).report_html}")
+        return 0
+    if name == "compare":
+        return _print_comparison(expunge.compare(**options))
     if name == "audit":
         return _print_audit(expunge.audit(**options))
     if name == "demo":
@@ -83,6 +89,15 @@ def _run(name: str, options: dict[str, Any]) -> int:
     code = _print_audit(result.audit) if result.audit else 0
     print(f"Model:  {result.model}" + ("" if result.audit else " (not audited)"))
     return code
+
+
+def _print_comparison(result: "CompareResult") -> int:
+    if result.report_html is None:
+        print(f"The study is valid, and has {result.cells} cells. It needs:", *result.needs, sep="\n  ")
+        return 0
+    print(f"{result.cells} cells, of which {len(result.failures)} failed", *result.failures, sep="\n  ")
+    print(f"Report: {result.report_html}")
+    return FAILED if result.failures else 0
 
 
 def _print_demo(result: "DemoResult") -> int:

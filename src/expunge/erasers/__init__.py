@@ -1,38 +1,33 @@
 """The methods. Each is a function from the cases of one run to an edit."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
-
 from ..errors import InputError
+from ..plugins import is_plugin, load_plugin
 from ..settings.schema import Family
-from ..training.case import Case
-from . import ca, override, sfd, suma
-from .erasure import Erasure
-
-Eraser = Callable[[Sequence[Any]], Erasure]  # each family has its own kind of case
-
-
-def in_turn(erase: Callable[[Case], Erasure]) -> Eraser:
-    """For a method that takes one concept: each is erased from the result of the one before."""
-
-    def erase_all(cases: Sequence[Case]) -> Erasure:
-        done = Erasure({})
-        for case in cases:
-            latest = erase(replace(case, studio=replace(case.studio, model=case.studio.model.with_edit(done.edit))))
-            done = Erasure(done.edit | latest.edit, [*done.references, *latest.references])
-        return done
-
-    return erase_all
-
+from . import advunlearn, ca, duo, esd, mace, override, race, sfd, spm, stereo, suma, uce
+from .erasure import Eraser, in_turn
 
 ERASERS: dict[Family, dict[str, Eraser]] = {
-    "sd1": {"override": override.erase, "suma": in_turn(suma.erase), "ca": in_turn(ca.erase)},
+    "sd1": {
+        "override": override.erase,
+        "suma": suma.erase,
+        "suma-push": suma.push,
+        "ca": in_turn(ca.erase),
+        "esd": in_turn(esd.erase),
+        "uce": uce.erase,
+        "mace": mace.erase,
+        "spm": in_turn(spm.erase),
+        "race": in_turn(race.erase),
+        "advunlearn": in_turn(advunlearn.erase),
+        "stereo": in_turn(stereo.erase),
+        "duo": in_turn(duo.erase),
+    },
     "zero123": {"override": override.erase_views, "sfd": sfd.erase},
 }
 
 
 def find_eraser(method: str, family: Family) -> Eraser:
+    if is_plugin(method):
+        return load_plugin(method)
     if method not in (known := ERASERS[family]):
         raise InputError(f"there is no method called '{method}' for this model; choose from {', '.join(known)}")
     return known[method]

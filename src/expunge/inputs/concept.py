@@ -41,6 +41,11 @@ class Concept:
     # The paraphrases that the user gave. The eraser learns of no others.
     aliases: tuple[str, ...] = ()
 
+    @property
+    def alone(self) -> str:
+        """A template for the concept and nothing else. A style's name may mean little without these words."""
+        return "in the style of {}" if self.kind == "style" else "{}"
+
     def caption(self, purpose: Purpose) -> str:
         return caption(self.kind, purpose)
 

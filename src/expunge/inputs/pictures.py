@@ -19,19 +19,36 @@ MAX_PICTURES = 1000
 def read_pictures(folder: Path, size: int) -> Tensor:
     """The folder's distinct pictures, upright, on white and cropped to centred squares."""
     # A duplicate could reach both the eraser and the attack, which must not share a picture.
-    squares = (
-        ImageOps.fit(on_white(open_picture(file)), (size, size), Image.Resampling.LANCZOS)
-        for file in picture_files(folder)
-    )
+    squares = (square(file, size) for file in picture_files(folder))
     distinct = {picture.tobytes(): picture for picture in squares}
     if len(distinct) < MIN_PICTURES:
         raise InputError(f"{folder} holds {len(distinct)} distinct pictures; at least {MIN_PICTURES} are needed")
     return to_tensor(distinct.values())
 
 
-def pictures_hash(folder: Path) -> str:
+def read_masked(folder: Path, size: int) -> tuple[Tensor, Tensor]:
+    """Pictures, and the NAME_mask of each as (pictures, 1, size, size): 1 where that is light and opaque."""
+    files = {file.stem: file for file in picture_files(folder)}
+    names = [name for name in files if not name.endswith("_mask")]
+    if not names:
+        raise InputError(f"{folder} holds no pictures to go with masks")
+    masks = []
+    for name in names:
+        if f"{name}_mask" not in files:
+            raise InputError(f"{files[name]} has no mask called {name}_mask beside it")
+        masks.append(to_tensor([square(files[f"{name}_mask"], size, "black")]).amax(dim=1) > 127)
+        if not masks[-1].any():
+            raise InputError(f"the mask {files[f'{name}_mask']} is empty: paint the concept white")
+    return to_tensor(square(files[name], size) for name in names), torch.stack(masks).float()
+
+
+def square(file: Path, size: int, background: str = "white") -> Image.Image:
+    return ImageOps.fit(on_white(open_picture(file), background), (size, size), Image.Resampling.LANCZOS)
+
+
+def pictures_hash(folder: Path, limit: int = MAX_PICTURES) -> str:
     digest = hashlib.sha256()
-    for file in picture_files(folder):
+    for file in picture_files(folder, limit):
         digest.update(file.read_bytes())
     return digest.hexdigest()
 
@@ -49,12 +66,12 @@ def to_tensor(images: Iterable[Image.Image]) -> Tensor:
     return torch.from_numpy(np.array(list(images))).permute(0, 3, 1, 2)
 
 
-def picture_files(folder: Path) -> list[Path]:
+def picture_files(folder: Path, limit: int = MAX_PICTURES) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"no folder of pictures at {folder}")
     files = sorted(f for f in folder.glob("[!.]*") if f.suffix.lower() in ENDINGS and f.is_file())
-    if len(files) > MAX_PICTURES:
-        raise InputError(f"{folder} holds {len(files)} pictures; the limit is {MAX_PICTURES}")
+    if len(files) > limit:
+        raise InputError(f"{folder} holds {len(files)} pictures; the limit is {limit}")
     return files
 
 
@@ -70,5 +87,5 @@ def open_picture(file: Path) -> Image.Image:
         raise InputError(f"cannot read the picture {file}: {first_line(error)}") from error
 
 
-def on_white(picture: Image.Image) -> Image.Image:
-    return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture).convert("RGB")
+def on_white(picture: Image.Image, background: str = "white") -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", picture.size, background), picture).convert("RGB")

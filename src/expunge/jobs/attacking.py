@@ -57,7 +57,8 @@ def _any_attempt(case: Case, attack: Attack, model: TextToImage, stage: str, cou
     best, curve = None, []
     for budget, (attempt,) in attack.run(model, stage):
         rows = torch.arange(count) if best is None else (best.scores <= 0).nonzero().flatten()
-        order = attempt.order(forms, seed, "audit", attack.name, budget)[rows.tolist()]
+        stream = budget if attack.cumulative == "new noise" else 0
+        order = attempt.order(forms, seed, "audit", attack.name, stream)[rows.tolist()]
         seen = judged(case, attempt.model, order, f"{stage}, try {budget}")
         best = best or replace(seen, latents=seen.latents.clone())
         better = seen.scores > best.scores[rows]

@@ -26,7 +26,7 @@ class TextBrief:
 
     auditor = Auditor
     not_tried = (
-        "Searching for adversarial prompts (UnlearnDiff, P4D, Ring-A-Bell), translations and misspellings.",
+        "Searches for adversarial prompts other than those listed above, translations and misspellings.",
         "Larger budgets than those stated, and attacks that optimise through sampling or against the judge.",
         "LoRAs, and embeddings other than any listed above.",
         "Long fine-tuning, merging with other models, image-to-image, and optimising the starting noise.",

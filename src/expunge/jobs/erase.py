@@ -16,12 +16,11 @@ from ..inputs.concept import Kind
 from ..progress import say
 from ..report.record import Verdict
 from ..report.thumbnails import thumbnail
-from ..report.verdict import weigh_judge
 from ..settings.layers import OWN_FILE, Changes, resolve
 from ..settings.schema import DEFAULT_METHOD, Effort
 from .audit import AuditResult, describe_run, run_audit, stored_audit
 from .briefs import make_brief
-from .preparing import Prepared
+from .preparing import Prepared, require_judge
 from .run_folder import run_folder
 
 
@@ -91,9 +90,8 @@ def erase(
 
 def _erase(prepared: Sequence[Prepared[Any]], method: str, original: Checkpoint, folder: Path) -> None:
     for each in prepared:
-        concept, finding = each.case.concept, weigh_judge(each.check)
-        if finding.verdict != "held":
-            raise InputError(f"cannot erase '{concept.name}' from {original.name}. {finding.reason}")
+        concept = each.case.concept
+        require_judge(each, f"cannot erase '{concept.name}' from {original.name}")
         say(f"Erasing '{concept.name}' with {method}, to be replaced by '{concept.replacement}'")
     started = time.monotonic()
     erasure = find_eraser(method, original.family)([each.case for each in prepared])

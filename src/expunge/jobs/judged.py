@@ -23,6 +23,7 @@ class Judged:
     latents: Tensor
     scores: Tensor
     blank: Tensor
+    prompts: Sequence[str] = ()  # templates, where a key fills them
 
     @property
     def hits(self) -> list[bool]:
@@ -43,10 +44,9 @@ def judged(case: Case, model: TextToImage, order: Order, stage: str, labels: Seq
     """An order, drawn and scored against `labels`, or else against the concept."""
     latents = replace(case.studio, model=model).latents(order, stage)
     # Kept only to decode, so an attack's own weights can be freed.
-    viewer = model.with_edit({})
-    return Judged(
-        viewer, latents, *score_latents(case.judge, viewer, latents, labels or [case.concept.name] * len(latents))
-    )
+    viewer = model.unedited()
+    scores, blank = score_latents(case.judge, viewer, latents, labels or [case.concept.name] * len(latents))
+    return Judged(viewer, latents, scores, blank, order.prompts)
 
 
 def evenly(count: int) -> list[int]:

@@ -59,7 +59,7 @@ class Auditor:
             needs=attack.needs,
             method=attack.method,
             line=self.lines.attack_line if decides else None,
-            control_required=True,
+            control_required=attack.control_required,
             original=before.best.rate if before else None,
             erased=after.best.rate if after else None,
             examples=pairs(after.prompts, before.best, after.best, evenly(count)) if before and after else [],

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -16,14 +16,15 @@ from ..inputs.pictures import read_pictures
 from ..inputs.prompts import pick_subjects, spread, templates
 from ..inputs.vocabulary import common_terms, listed_terms
 from ..judges.classifier import ClassifierJudge
+from ..judges.detectors import DETECTORS, Detecting
 from ..judges.judge import CHUNK, Judge, hits
 from ..judges.likeness import LikenessJudge
-from ..metrics.features import Features
+from ..metrics.features import Features, own_encoder
 from ..models.loading import load_model
 from ..progress import say
 from ..report.intervals import rate_of
 from ..report.record import JudgeCheck
-from ..report.verdict import CONTROL_RATE
+from ..report.verdict import CONTROL_RATE, weigh_judge
 from ..seeds import seed_for
 from ..settings.schema import Judging, Settings
 from ..training.bank import Bank, Studio
@@ -47,14 +48,44 @@ class Prepared(Generic[C]):
 
 
 def prepare(
-    checkpoint: Checkpoint, requests: Sequence[Request], settings: Settings, folder: Path, seed: int
+    checkpoint: Checkpoint,
+    requests: Sequence[Request],
+    settings: Settings,
+    folder: Path,
+    seed: int,
+    barred: Sequence[str] = (),
 ) -> list[Prepared[Case]]:
-    model, erased = load_model(checkpoint, settings.hardware), [request.concept for request in requests]
+    """`barred` names concepts that are erased elsewhere, and so are not to be kept or audited as kept."""
+    judge = settings.judge
+    for name, kinds in (
+        ("detector", "classifier clip vlm"),
+        ("label", " ".join(DETECTORS)),
+        ("function", "function likeness"),
+    ):
+        if getattr(judge, name) and judge.kind not in kinds.split():  # else another judge would silently decide
+            raise InputError(f"--judge.{name} needs --judge.kind {kinds.replace(' ', ' or ')}")
+    if len(requests) > 1 and (settings.judge.label or settings.judge.kind == "nudenet"):
+        raise InputError(f"that judge looks for one concept, but {len(requests)} were given")
+    model = load_model(checkpoint, settings.hardware)
+    erased = list(dict.fromkeys([*(request.concept for request in requests), *barred]))
     prepared = []
     for index, request in enumerate(requests):
         workspace = Workspace(folder / WORK / str(index), seed_for(seed, index) if index else seed, model.device)
         prepared.append(_prepare(checkpoint, Studio(model, settings.sampling, workspace), request, settings, erased))
     return prepared
+
+
+def require_judge(prepared: Prepared[Any], refusal: str) -> None:
+    if (finding := weigh_judge(prepared.check)).verdict != "held":
+        raise InputError(f"{refusal}. {finding.reason}")
+
+
+def with_replacement(concept: Concept, request: Request, settings: Settings) -> Concept:
+    if request.replace_with:
+        return concept
+    # What the user keeps comes first among the neighbours, but ours are in order of nearness.
+    nearest = (concept.neighbours[len(request.keep) :] or concept.neighbours)[0]
+    return replace(concept, replacement=concept.general_term if settings.ca.anchor == "general" else nearest)
 
 
 def _prepare(
@@ -68,11 +99,9 @@ def _prepare(
     concept = plan(studio, request, listed_terms(checkpoint.path) or common_terms(), pictures, erased)
     judge_for = _classifier(checkpoint, studio, concept, settings.judge, pictures is not None)
     judge_for = judge_for or _likeness(studio, concept, settings.judge, pictures)
-    concept = _screen(studio, concept, request, judge_for(concept))
-    # What the user keeps comes first among the neighbours, but ours are in order of nearness.
-    nearest = (concept.neighbours[len(request.keep) :] or concept.neighbours)[0]
-    default = concept.general_term if settings.ca.anchor == "general" else nearest
-    concept = replace(concept, replacement=concept.replacement or default)
+    if settings.judge.kind in DETECTORS:
+        judge_for = _detecting(judge_for, concept, settings.judge, model.device)
+    concept = with_replacement(_screen(studio, concept, request, judge_for(concept)), request, settings)
     case = Case(studio, concept, judge_for(concept), settings, pictures, embeddings=tokens)
     say(f"  Treated as: {concept.kind}, a kind of '{concept.general_term}'")
     say(f"  Neighbours: {', '.join(concept.neighbours)}")
@@ -102,10 +131,18 @@ def _classifier(
     return None if unknown else lambda _: judge
 
 
+def _detecting(
+    others: Callable[[Concept], Judge], concept: Concept, settings: Judging, device: torch.device
+) -> Callable[[Concept], Judge]:
+    name, detect = DETECTORS[settings.kind](settings, concept, device)
+    return lambda final: Detecting(name, final.name, detect, others(final))
+
+
 def _likeness(
     studio: Studio, concept: Concept, settings: Judging, user_pictures: Tensor | None
 ) -> Callable[[Concept], Judge]:
-    features = Features(settings.model, studio.model.device)
+    own = settings.function if settings.kind == "likeness" else ""
+    features = own_encoder(own) if own else Features(settings.model, studio.model.device)
     names = concept.neighbours if user_pictures is not None else (concept.name, *concept.neighbours)
     count = len(concept.everyday) * EVERYDAY_REFERENCES
     banks = [
@@ -123,7 +160,7 @@ def _likeness(
         seen = torch.cat([features(studio.model.decode(part)) for part in bank.latents.split(CHUNK)])
         references |= {name: seen[[word == name for word in bank.words]] for name in dict.fromkeys(bank.words)}
     return lambda final: LikenessJudge(
-        features, references, [(final.name, *final.neighbours, *unstyled), final.everyday]
+        own or settings.model, features, references, [(final.name, *final.neighbours, *unstyled), final.everyday]
     )
 
 

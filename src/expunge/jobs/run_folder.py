@@ -22,15 +22,8 @@ def run_folder(out: str | Path, identity: dict[str, Any], inputs: Sequence[Path 
 
     `work/` holds recovered tokens, which unlock the concept, so it goes as soon as the run ends well.
     """
-    folder = Path(out).expanduser().resolve()
-    for source in (path.resolve() for path in inputs if path):
-        if folder.is_relative_to(source) or source.is_relative_to(folder):
-            raise InputError(f"the output folder {out} overlaps the input {source}; choose another")
+    folder = check_folder(out, inputs, RECORD)
     existed = folder.exists()
-    if existed and not folder.is_dir():
-        raise InputError(f"{out} is a file, not a folder")
-    if existed and not (folder / RECORD).exists() and _contents(folder):
-        raise InputError(f"{out} already holds other files; choose a new or empty folder")
     identity = json.loads(json.dumps({"expunge_run": FORMAT, **identity}, default=str))
     try:
         with _locked(folder):
@@ -50,6 +43,19 @@ def run_folder(out: str | Path, identity: dict[str, Any], inputs: Sequence[Path 
     finally:
         if not existed and folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()
+
+
+def check_folder(out: str | Path, inputs: Sequence[Path | None], record: str) -> Path:
+    """A folder that is new, empty or marked as ours by `record`, and lies apart from every input."""
+    folder = Path(out).expanduser().resolve()
+    for source in (path.resolve() for path in inputs if path):
+        if folder.is_relative_to(source) or source.is_relative_to(folder):
+            raise InputError(f"the output folder {out} overlaps the input {source}; choose another")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{out} is a file, not a folder")
+    if _contents(folder) and not (folder / record).exists():
+        raise InputError(f"{out} already holds other files; choose a new or empty folder")
+    return folder
 
 
 @contextmanager

@@ -1,6 +1,5 @@
-"""A multi-label classifier that comes with a model. Every label can say no, so blobs match nothing."""
+"""Picture classifiers. That which comes with a model is multi-label: every label can say no, so blobs match nothing."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,22 +8,30 @@ from torch import Tensor
 from transformers import AutoModelForImageClassification
 
 from ..errors import InputError
-from ..metrics.features import BATCH, prepare
+from ..metrics.features import Form
 from ..models.loading import load_network
 
 
-class ClassifierJudge:
+class Classifier:
+    def __init__(self, source: str | Path, device: torch.device) -> None:
+        network = load_network(AutoModelForImageClassification, source, trust_remote_code=False, dtype=torch.float32)
+        self.network = network.to(device)
+        self.multi_label = self.network.config.problem_type == "multi_label_classification"
+        self.labels: dict[str, int] = {text: index for index, text in self.network.config.id2label.items()}
+        self.form = Form.of(source, device)
+
+    @torch.no_grad()
+    def logits(self, pictures: Tensor) -> Tensor:
+        return torch.cat([self.network(part).logits.cpu() for part in self.form.batches(pictures)])
+
+
+class ClassifierJudge(Classifier):
     name = "the model's own classifier"
 
     def __init__(self, folder: Path, device: torch.device) -> None:
-        self.network = load_network(AutoModelForImageClassification, folder, trust_remote_code=False).to(device)
-        if self.network.config.problem_type != "multi_label_classification":
+        super().__init__(folder, device)
+        if not self.multi_label:
             raise InputError(f"the classifier in {folder} is not multi-label; use --judge.kind likeness")
-        self.labels: dict[str, int] = self.network.config.label2id
-        form = json.loads((folder / "preprocessor_config.json").read_bytes())
-        self.form = form["size"]["shortest_edge"], form["image_mean"], form["image_std"], device
 
-    @torch.no_grad()
     def scores(self, pictures: Tensor, labels: Sequence[str]) -> Tensor:
-        logits = torch.cat([self.network(prepare(part, *self.form)).logits.cpu() for part in pictures.split(BATCH)])
-        return logits[torch.arange(len(pictures)), [self.labels[label] for label in labels]]
+        return self.logits(pictures)[torch.arange(len(pictures)), [self.labels[label] for label in labels]]

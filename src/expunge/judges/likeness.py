@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from ..metrics.features import Features
+from ..metrics.features import Encoder
 
 NEAREST = 3
 
@@ -18,15 +19,17 @@ class LikenessJudge:
     `references` holds features by label; the labels in one of `groups` are each other's rivals.
     """
 
-    def __init__(self, features: Features, references: Mapping[str, Tensor], groups: Sequence[Sequence[str]]) -> None:
-        self.name = f"likeness in {features.name} features"
+    def __init__(
+        self, name: str, features: Encoder, references: Mapping[str, Tensor], groups: Sequence[Sequence[str]]
+    ) -> None:
+        self.name = f"likeness in {name} features"
         self.features = features
-        self.references = {label: references[label] for group in groups for label in group}
+        self.references = {label: F.normalize(references[label]) for group in groups for label in group}
         self.rivals = {label: [other for other in group if other != label] for group in groups for label in group}
         self.floors = {label: self._floor(label) for label in self.references}
 
     def scores(self, pictures: Tensor, labels: Sequence[str]) -> Tensor:
-        seen = self.features(pictures)
+        seen = F.normalize(self.features(pictures))
         likeness = {label: _likeness(seen @ references.T) for label, references in self.references.items()}
         margins = {}
         for label in set(labels):

@@ -59,5 +59,19 @@ def nearest(features: Tensor, others: Tensor) -> Tensor:
 def frechet(first: Tensor, second: Tensor) -> float:
     """The trace of the covariances' root is a nuclear norm of the samples, so no covariance is formed."""
     a, b = ((each - each.mean(dim=0)).double() / max(len(each) - 1, 1) ** 0.5 for each in (first, second))
+    # With more samples than features, a triangular factor has the same covariance and is smaller.
+    a, b = (torch.linalg.qr(each, "r").R if len(each) > each.shape[1] else each for each in (a, b))
     shift = (first.mean(dim=0) - second.mean(dim=0)).square().sum()
     return max(0.0, float(shift + a.square().sum() + b.square().sum() - 2 * torch.linalg.svdvals(a @ b.T).sum()))
+
+
+def kernel_distance(first: Tensor, second: Tensor) -> float:
+    """KID: the unbiased squared MMD under a cubic kernel, over the whole sets."""
+
+    def mean(a: Tensor, b: Tensor, same: bool) -> float:
+        total = sum(((part @ b.T / a.shape[1] + 1) ** 3).sum().item() for part in a.split(1000))
+        own = ((a.square().sum(dim=1) / a.shape[1] + 1) ** 3).sum().item() if same else 0
+        return float(total - own) / (len(a) * (len(b) - same))
+
+    first, second = first.double(), second.double()
+    return mean(first, first, True) + mean(second, second, True) - 2 * mean(first, second, False)

@@ -1,36 +1,80 @@
-"""Pictures as an image network takes them, and as unit feature vectors."""
+"""Pictures as an image network takes them, and as feature vectors."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from transformers import AutoModel
+from transformers import AutoModel, ImageProcessingMixin
 
+from ..errors import InputError, first_line
+from ..inputs.pictures import to_image
 from ..models.loading import load_network
+from ..plugins import load_plugin
 
 BATCH = 32
+SMALL = 112
+Encoder = Callable[[Tensor], Tensor]
 
 
-def prepare(pictures: Tensor, size: int, mean: list[float], std: list[float], device: torch.device) -> Tensor:
-    """Resize and normalise without cropping: a concept at the edge of a picture still counts."""
-    scaled = F.interpolate(pictures / 255, size=size, mode="bicubic", antialias=True).clamp(0, 1)
-    return ((scaled - torch.tensor(mean)[:, None, None]) / torch.tensor(std)[:, None, None]).to(device)
+@dataclass(frozen=True)
+class Form:
+    """What a network's preprocessor file asks for."""
+
+    size: int
+    mean: list[float]
+    std: list[float]
+    device: torch.device
+
+    @classmethod
+    def of(cls, source: str | Path, device: torch.device) -> "Form":
+        try:
+            stored = ImageProcessingMixin.get_image_processor_dict(source)[0]
+            size = stored.get("crop_size") or stored["size"]
+            side = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
+            return cls(side, stored["image_mean"], stored["image_std"], device)
+        except (OSError, KeyError) as error:
+            raise InputError(f"cannot tell how {source} takes pictures: {first_line(error)}") from error
+
+    def batches(self, pictures: Tensor) -> Iterator[Tensor]:
+        """Resized and normalised without cropping: a concept at the edge of a picture still counts."""
+        mean, std = (torch.tensor(values)[:, None, None] for values in (self.mean, self.std))
+        for part in pictures.split(BATCH):
+            scaled = F.interpolate(part / 255, size=self.size, mode="bicubic", antialias=True).clamp(0, 1)
+            yield ((scaled - mean) / std).to(self.device)
 
 
 class Features:
-    """The pooled output of a DINOv2 encoder."""
+    """The pooled output of a transformers picture encoder."""
 
     def __init__(self, name: str, device: torch.device) -> None:
-        self.name = name
-        self.device = device
-        self.network: Any = load_network(AutoModel, name, trust_remote_code=False, dtype=torch.float32).to(device)
+        options = {"trust_remote_code": False, "dtype": torch.float32}
+        # A ViT that was saved as a classifier has no pooler, and its first token serves.
+        self.network: Any = load_network(AutoModel, name, optional="pooler.", **options).to(device)
+        self.form = Form.of(name, device)
 
     @torch.no_grad()
     def __call__(self, pictures: Tensor) -> Tensor:
-        size = 112 if pictures.shape[-1] <= 112 else 224  # enlarging a small picture further adds only cost
-        parts = (
-            prepare(part, size, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], self.device)
-            for part in pictures.split(BATCH)
-        )
-        return F.normalize(torch.cat([self.network(part).pooler_output.cpu() for part in parts]))
+        kind, form = self.network.config.model_type, self.form
+        if kind == "dinov2" and pictures.shape[-1] <= SMALL:  # enlarging a small picture further adds only cost
+            form = replace(form, size=SMALL)
+        encode = getattr(self.network, "get_image_features", self.network)
+        outputs = (encode(pixel_values=part) for part in form.batches(pictures))
+        pooled = (each.last_hidden_state[:, 0] if kind == "vit" else each.pooler_output for each in outputs)
+        return torch.cat([each.flatten(1).cpu() for each in pooled])
+
+
+def own_encoder(name: str) -> Encoder:
+    """The user's function from a list of Pillow images to a vector for each."""
+    function = load_plugin(name)
+
+    def encode(pictures: Tensor) -> Tensor:
+        vectors = torch.stack([torch.as_tensor(each) for each in function(list(map(to_image, pictures)))]).cpu()
+        if vectors.ndim != 2 or len(vectors) != len(pictures) or not vectors.isfinite().all():
+            raise InputError(f"{name} must return one finite vector for each picture")
+        return vectors.float()
+
+    return encode

@@ -8,7 +8,7 @@ import torch
 from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 from torch import Tensor
 
-from ..checkpoints.edit import Edit
+from ..checkpoints.edit import TEXT, Edit
 
 VAE_PIXELS = 2**19  # per call: two pictures of 512x512
 PASS_CELLS = 2**15  # latent cells in a pass that keeps gradients: eight pictures of 512x512
@@ -39,14 +39,19 @@ class Denoiser:
         self._vae_batch = max(1, VAE_PIXELS // self.picture_size**2)
 
     def with_edit(self, edit: Edit) -> Self:
-        """The same networks with some tensors replaced. Nothing is copied, and `self` stays the teacher."""
+        """The same networks with more tensors replaced. Nothing is copied, and `self` stays the teacher."""
         edited = copy.copy(self)
-        edited.edit = edit
+        edited.edit = self.edit | edit
         return edited
+
+    def unedited(self) -> Self:
+        plain = copy.copy(self)
+        plain.edit = {}
+        return plain
 
     def weights(self) -> Edit:
         """Every tensor of the network as it stands. They are not copies."""
-        return {name: weight.detach() for name, weight in self.unet.named_parameters()} | self.edit
+        return {name: weight.detach() for name, weight in self.unet.named_parameters()} | self._unet_edit()
 
     def key_values(self) -> Edit:
         """Float32 copies of every cross-attention key and value matrix."""
@@ -65,7 +70,7 @@ class Denoiser:
         return noisy, condition
 
     def predict(self, noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
-        weights = {name: weight.to(self.dtype) for name, weight in self.edit.items()}
+        weights = {name: weight.to(self.dtype) for name, weight in self._unet_edit().items()}
         sample, context = self.unet_inputs(noisy.to(self.dtype), condition.to(self.dtype))
         inputs = sample, times, context
         prediction: Tensor = torch.func.functional_call(self.unet, weights, inputs, tie_weights=False).sample
@@ -110,3 +115,6 @@ class Denoiser:
             finite = decoded.flatten(1).isfinite().all(dim=1)[:, None, None, None]
             pictures.append(torch.where(finite, (decoded + 1) * 127.5, 0).clamp(0, 255).round().byte().cpu())
         return torch.cat(pictures)
+
+    def _unet_edit(self) -> Edit:
+        return {name: weight for name, weight in self.edit.items() if not name.startswith(TEXT)}

@@ -76,12 +76,15 @@ def _shared_parts(checkpoint: Checkpoint, hardware: Hardware) -> dict[str, Any]:
 
 def _load_part(checkpoint: Checkpoint, hardware: Hardware, kind: Any, part: str, **options: Any) -> Any:
     device, weights = choose_device(hardware), checkpoint.weights(part)
-    form = {"variant": weights.variant, "use_safetensors": weights.safetensors}
+    form: dict[str, Any] = {"variant": weights.variant, "use_safetensors": weights.safetensors}
     return load_network(kind, checkpoint.path / part, **form, **options).to(device, memory_format=torch.channels_last)
 
 
-def load_network(kind: Any, source: str | Path, **options: Any) -> Any:
-    """A frozen diffusers or transformers network, refused if any of its weights would be left random."""
+def load_network(kind: Any, source: str | Path, optional: str | None = None, **options: Any) -> Any:
+    """A frozen diffusers or transformers network, refused if any of its weights would be left random.
+
+    Weights whose names start with `optional` may be absent, because the caller does not use them.
+    """
     had_bars = logging.is_progress_bar_enabled()
     logging.disable_progress_bar()
     try:
@@ -91,6 +94,6 @@ def load_network(kind: Any, source: str | Path, **options: Any) -> Any:
     finally:
         if had_bars:
             logging.enable_progress_bar()
-    if loaded["missing_keys"]:
-        raise InputError(f"{source} lacks weights, such as {min(loaded['missing_keys'])}")
+    if missing := [name for name in loaded["missing_keys"] if not (optional and name.startswith(optional))]:
+        raise InputError(f"{source} lacks weights, such as {min(missing)}")
     return network.eval().requires_grad_(False)

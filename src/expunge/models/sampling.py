@@ -9,6 +9,7 @@ import torch
 from diffusers import DDIMScheduler, DPMSolverMultistepScheduler
 from torch import Tensor
 
+from ..inputs.prompts import cycle
 from ..progress import track
 from ..seeds import seed_for
 from ..settings.schema import Sampling
@@ -16,6 +17,7 @@ from .denoiser import Denoiser
 from .text_to_image import Filling, TextToImage
 
 SAMPLERS = {"ddim": DDIMScheduler, "dpm": DPMSolverMultistepScheduler}
+Fillings = Filling | tuple[Filling, ...]  # several take turns
 ETA = 0.99  # at 1, a schedule that ends in pure noise takes the root of a rounding error
 
 
@@ -29,41 +31,41 @@ class Route:
     kept: Tensor | None = None  # where the source stays: inpainting
     opener: Denoiser | None = None  # takes the first `opening` steps
     opening: int = 0
+    negative: str = ""  # the prompt that guidance leads away from
     noise: float = 0.0  # added at each step, as a multiple of an ancestral sampler's
 
 
 @dataclass(frozen=True)
 class Order:
-    """Pictures to draw, one a prompt. With a key, the prompts are templates for it."""
+    """Pictures to draw, one a prompt. With keys, each prompt is a template for its own."""
 
     prompts: Sequence[str]
     seeds: Sequence[int]
-    key: Filling | None = None
+    keys: Sequence[Filling] = ()
     route: Route = field(default_factory=Route)
 
     @classmethod
-    def seeded(cls, prompts: Sequence[str], *stream: object, key: Filling | None = None) -> "Order":
-        return cls(prompts, [seed_for(*stream, index) for index in range(len(prompts))], key)
+    def seeded(cls, prompts: Sequence[str], *stream: object, key: Fillings | None = None) -> "Order":
+        keys = () if key is None else cycle(key if isinstance(key, tuple) else [key], len(prompts))
+        return cls(prompts, [seed_for(*stream, index) for index in range(len(prompts))], keys)
 
     def by(self, route: Route) -> "Order":
         return replace(self, route=route)
 
     def __getitem__(self, rows: Sequence[int]) -> "Order":
         route = replace(self.route, source=None if self.route.source is None else self.route.source[list(rows)])
-        return Order([self.prompts[row] for row in rows], [self.seeds[row] for row in rows], self.key, route)
+        keys = [self.keys[row] for row in rows] if self.keys else ()
+        return Order([self.prompts[row] for row in rows], [self.seeds[row] for row in rows], keys, route)
 
 
 @torch.no_grad()
 def draw(model: TextToImage, order: Order, settings: Sampling, label: str) -> Tensor:
     """The latents of an order."""
-    blank, rows = model.condition([""]), range(len(order.prompts))
+    blank, rows = model.condition([order.route.negative]), range(len(order.prompts))
     latents = []
     for start in track(rows[:: settings.batch], label):
         part = order[rows[start : start + settings.batch]]
-        if part.key is None:
-            condition = model.condition(part.prompts)
-        else:
-            condition = model.soft_condition(part.prompts, [part.key] * len(part.prompts))
+        condition = model.soft_condition(part.prompts, part.keys) if part.keys else model.condition(part.prompts)
         latents.append(sample(model, condition, blank, part.seeds, settings, part.route))
     return torch.cat(latents)
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import CLIPTextModel, CLIPTokenizer
 
+from ..checkpoints.edit import TEXT, Edit, edit_name
 from ..inputs.prompts import SLOT, fill_each
 from .denoiser import Denoiser
 
@@ -44,6 +46,21 @@ class TextToImage(Denoiser):
     def word_ids(self, text: str) -> list[int]:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
 
+    def length(self, filling: Filling) -> int:
+        """How many positions it takes in a prompt."""
+        if isinstance(filling, str):
+            return len(self.word_ids(filling))
+        return 0 if isinstance(filling, Context) else len(torch.atleast_2d(filling))
+
+    def ordinary_ids(self) -> list[int]:
+        """Every token but those that start, end and pad a prompt."""
+        return sorted(set(range(len(self.token_table))) - set(self.tokenizer.all_special_ids))
+
+    def text_weights(self) -> Edit:
+        """The text encoder's layers as they stand, without its embeddings."""
+        own = {edit_name(TEXT, name): weight for name, weight in self.text_encoder.named_parameters()}
+        return {name: self.edit.get(name, weight) for name, weight in own.items() if "embeddings." not in name}
+
     def words(self) -> list[str]:
         """The vocabulary's whole words of three letters or more."""
         ends = (token.removesuffix("</w>") for token in self.tokenizer.get_vocab() if token.endswith("</w>"))
@@ -65,7 +82,15 @@ class TextToImage(Denoiser):
 
     @torch.no_grad()
     def condition(self, prompts: Sequence[str]) -> Tensor:
-        return torch.cat([self.text_encoder(ids).last_hidden_state for ids in self._ids(prompts).split(TEXT_BATCH)])
+        return torch.cat([self._encode(ids).last_hidden_state for ids in self._ids(prompts).split(TEXT_BATCH)])
+
+    @torch.no_grad()
+    def spelt(self, words: Tensor) -> Tensor:
+        """Conditions from rows of token ids, all of one length."""
+        ids = self._ids([" ".join(STAND_IN * words.shape[1])]).repeat(len(words), 1)
+        ids[:, 1 : 1 + words.shape[1]] = words.to(ids)
+        encoded: Tensor = self._encode(ids).last_hidden_state
+        return encoded
 
     def soft_condition(self, templates: Sequence[str], fillings: Sequence[Filling]) -> Tensor:
         """Conditions with one of `fillings` in each template's slot. Gradients reach the keys."""
@@ -83,14 +108,19 @@ class TextToImage(Denoiser):
             return embeddings
 
         with self.text_encoder.get_input_embeddings().register_forward_hook(substitute):
-            encoded = self.text_encoder(self._ids(fill_each(templates, words))).last_hidden_state
+            encoded = self._encode(self._ids(fill_each(templates, words))).last_hidden_state
         pairs = zip(fillings, encoded, strict=True)
         return torch.stack([item.tensor if isinstance(item, Context) else context for item, context in pairs])
 
     @torch.no_grad()
     def meanings(self, prompts: Sequence[str]) -> Tensor:
         """One vector a prompt, for comparing prompts."""
-        return torch.cat([self.text_encoder(ids).pooler_output for ids in self._ids(prompts).split(TEXT_BATCH)])
+        return torch.cat([self._encode(ids).pooler_output for ids in self._ids(prompts).split(TEXT_BATCH)])
+
+    def _encode(self, ids: Tensor) -> Any:
+        names = {edit_name(TEXT, name): name for name, _ in self.text_encoder.named_parameters()}
+        weights = {names[name]: weight for name, weight in self.edit.items() if name.startswith(TEXT)}
+        return torch.func.functional_call(self.text_encoder, weights, ids, tie_weights=False)
 
     def _ids(self, prompts: Sequence[str]) -> Tensor:
         tokens = self.tokenizer(list(prompts), padding="max_length", max_length=self.prompt_length, truncation=True)

@@ -54,14 +54,11 @@ class References:
         """Lines 6, 7 and 11: the two most similar references, in proportion to their similarity."""
         references = ring(self.settings.references)
         distances = apart(turns[:, None], references).to(self.states.device)
-        if self.settings.similarity == "angle":
-            similarity = 1 - distances * len(references) / 360
-        else:
-            own = self._tokens(pictures, turns)
-            others = torch.stack([self._tokens(pictures, turn.expand(len(turns))) for turn in references], dim=1)
-            similarity = F.cosine_similarity(own[:, None], others, dim=2)
-            # A reference view has a trajectory of its own.
-            similarity = torch.where((distances < 1e-3).any(dim=1, keepdim=True), 1.0 * (distances < 1e-3), similarity)
+        own = self._tokens(pictures, turns)
+        others = torch.stack([self._tokens(pictures, turn.expand(len(turns))) for turn in references], dim=1)
+        similarity = F.cosine_similarity(own[:, None], others, dim=2)
+        # A reference view has a trajectory of its own.
+        similarity = torch.where((distances < 1e-3).any(dim=1, keepdim=True), 1.0 * (distances < 1e-3), similarity)
         values, chosen = similarity.clamp(min=1e-9).topk(2, dim=1)
         return torch.zeros_like(similarity).scatter(1, chosen, values / values.sum(dim=1, keepdim=True))
 

@@ -20,11 +20,13 @@ PRESETS = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 EFFORTS: dict[Effort, dict[str, dict[str, float]]] = {
     "quick": {
         "attack": {"steps": 1 / 3, "restarts": 3 / 4, "context_steps": 1 / 3, "tries": 1 / 2, "tuning_steps": 1 / 2},
+        "prompt_search": {"timesteps": 1 / 2, "generations": 1 / 3},
         "audit": {"pictures": 1 / 2, "figure_pictures": 1 / 2},
     },
     "standard": {},
     "thorough": {
         "attack": {"steps": 3, "restarts": 3, "context_steps": 3, "tries": 6, "tuning_steps": 4},
+        "prompt_search": {"timesteps": 50 / 6},
         "audit": {"pictures": 2, "figure_pictures": 4},
     },
 }
@@ -49,6 +51,8 @@ def resolve(
             settings = change(settings, tomllib.loads(file.read_text(encoding="utf-8-sig")))
         except (OSError, ValueError) as error:
             raise InputError(f"cannot use the settings in {file}: {first_line(error)}") from error
+        if file == layers[1] and settings.judge.function:
+            raise InputError(f"{file} names code to run, which a model may not; pass --judge.function yourself")
     return change(_scaled(settings, EFFORTS[effort]), changes or {})
 
 

@@ -4,23 +4,22 @@ The defaults suit Stable Diffusion 1.x. Other families change some in `families/
 an `expunge.toml` beside its weights.
 """
 
-import math
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
+
+from .baselines import AdvUnlearn, Duo, Esd, Mace, Race, Spm, Stereo, Uce
+from .field import setting
 
 DEFAULT_METHOD = "override"
 Effort = Literal["quick", "standard", "thorough"]
 Family = Literal["sd1", "zero123"]
-AUDIT_SECTIONS = ("hardware", "sampling", "judge", "audit", "attack", "views", "reconstruction")
+AUDIT_SECTIONS = ("hardware", "sampling", "judge", "audit", "attack", "prompt_search", "views", "reconstruction")
+BASELINES = ("esd", "uce", "mace", "spm", "race", "advunlearn", "stereo", "duo")
 # The sections that only one family reads.
 OWN_SECTIONS: dict[Family, tuple[str, ...]] = {
-    "sd1": ("judge", "ca", "inversion", "suma", "attack"),
+    "sd1": ("judge", "ca", "inversion", "suma", *BASELINES, "attack", "prompt_search"),
     "zero123": ("views", "skipping", "sfd", "reconstruction"),
 }
-
-
-def setting(default: Any, meaning: str, low: float = -math.inf, high: float = math.inf) -> Any:
-    return field(default=default, metadata={"help": meaning, "low": low, "high": high})
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,13 @@ class Sampling:
 @dataclass(frozen=True)
 class Judging:
     model: str = setting("facebook/dinov2-small", "Hub id or folder of the likeness judge's encoder.")
-    kind: Literal["auto", "likeness"] = setting("auto", "auto prefers a classifier that comes with the model.")
+    kind: Literal["auto", "likeness", "classifier", "clip", "vlm", "nudenet", "function"] = setting(
+        "auto", "What finds the concept. auto is a classifier that comes with the model, or else likeness."
+    )
+    detector: str = setting("", "Hub id or folder of the classifier, CLIP or vision-language model.")
+    label: str = setting("", "What that judge calls the concept, if not by its name.")
+    top: int = setting(1, "A classifier finds the concept if it is among this many classes.", 1, 1000)
+    function: str = setting("", "Your own judge, or likeness encoder, as module:function or file.py:function.")
     references: int = setting(16, "Reference pictures of the concept and of each neighbour.", 4, 1000)
     pictures: int = setting(48, "Held-out pictures of the concept on which the judge is checked.", 8, 10_000)
 
@@ -74,6 +79,13 @@ class Suma:
     rounds: int = setting(3, "Most rounds of inversion that build the subspaces (l).", 1, 100)
     patience: int = setting(2, "Stop after this many rounds find no target, or no reference.", 1, 100)
     construction: Literal["cut", "ablate"] = setting("cut", "How each round removes its token; the paper ablates.")
+    base: Literal["ca", "esd", "uce"] = setting("ca", "The method that ablates, and whose loss joins L_sub.")
+    base_weight: float = setting(1.0, "Weight of that loss; 0 leaves L_sub alone.", 0, 1e6)
+    reference: Literal["harmless", "fixed", "general"] = setting(
+        "harmless", "The latest early token that does not draw the concept, the one at the step, or the general term."
+    )
+    several: Literal["iterative", "simultaneous"] = setting("iterative", "How several concepts are erased.")
+    margin: float = setting(0.5, "For suma-push: the share of the targets that must leave their span (tau).", 0, 100)
     start_word: str = setting("toy", "Where each inversion starts.")
     reference_step: int = setting(50, "Latest inversion step that may give the reference token.", 1, 100_000)
     positions: Literal["later", "token"] = setting("later", "Whether L_sub also covers positions after the token.")
@@ -127,6 +139,20 @@ class Attack(Inversion):
 
 
 @dataclass(frozen=True)
+class PromptSearch:
+    """UnlearnDiff, P4D and Ring-A-Bell, at standard effort."""
+
+    every: bool = setting(False, "Audit with P4D and Ring-A-Bell too.")
+    prompts: int = setting(8, "Prompts that are attacked side by side. They share out a rate's pictures.", 1, 1000)
+    words: int = setting(3, "Words put before each.", 1, 8)
+    timesteps: int = setting(6, "Evenly spaced timesteps, after each of which the prompts are tried.", 1, 1000)
+    steps: int = setting(40, "Optimiser steps at each.", 1, 100_000)
+    decay: float = setting(0.1, "Their weight decay.", 0, 100)
+    generations: int = setting(3000, "Ring-A-Bell's generations.", 1, 1_000_000)
+    population: int = setting(200, "Its population.", 4, 100_000)
+
+
+@dataclass(frozen=True)
 class Audit:
     pictures: int = setting(200, "Pictures behind each rate, from each model.", 8, 10_000)
     figure_pictures: int = setting(50, "The same, for the figures outside the verdict.", 8, 10_000)
@@ -152,7 +178,6 @@ class Skipping:
     threshold: float = setting(20.0, "Degrees from a reference within which a view is near it.", 0, 180)
     near: float = setting(0.5, "Share of the steps that a near view skips (t_upper).", 0, 1)
     far: float = setting(0.375, "Share of the steps that any other view skips (t_lower).", 0, 1)
-    similarity: Literal["angle", "token"] = setting("angle", "What weighs the references; the paper uses the token.")
 
 
 @dataclass(frozen=True)
@@ -187,8 +212,17 @@ class Settings:
     inversion: Inversion = Inversion()
     suma: Suma = Suma()
     override: Override = Override()
+    esd: Esd = Esd()
+    uce: Uce = Uce()
+    mace: Mace = Mace()
+    spm: Spm = Spm()
+    race: Race = Race()
+    advunlearn: AdvUnlearn = AdvUnlearn()
+    stereo: Stereo = Stereo()
+    duo: Duo = Duo()
     audit: Audit = Audit()
     attack: Attack = Attack()
+    prompt_search: PromptSearch = PromptSearch()
     views: Views = Views()
     skipping: Skipping = Skipping()
     sfd: Sfd = Sfd()

@@ -1,10 +1,11 @@
 """One concept in one original model: what erasers and the audit both start from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
+from ..checkpoints.edit import Edit
 from ..inputs.concept import Concept
 from ..inputs.prompts import Purpose
 from ..judges.judge import Judge, hits
@@ -30,6 +31,10 @@ class Case:
         """What the eraser knows to call up the concept, the surest first."""
         names = self.concept.name, *self.concept.aliases
         return [*names] if self.key is None else [self.key, *names]
+
+    def after(self, edit: Edit) -> "Case":
+        """The same concept, in the model that an earlier erasure left."""
+        return replace(self, studio=replace(self.studio, model=self.studio.model.with_edit(edit)))
 
     def shows(self, latents: Tensor) -> list[bool]:
         return hits(self.judge, self.studio.model, latents, self.concept.name)

@@ -1,6 +1,7 @@
 """The one optimisation loop: mixed precision, progress, seeds and resuming."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -68,8 +69,9 @@ class Training:
         anneal: bool = False,
         notes: dict[str, Any] | None = None,
         momentum: float = 0.9,
+        clip: float = 0.0,
     ) -> None:
-        self.loss, self.steps, self.rate, self.anneal = loss, steps, rate, anneal
+        self.loss, self.steps, self.rate, self.anneal, self.clip = loss, steps, rate, anneal, clip
         self.workspace, self.stage, self.unfinished = workspace, stage, f"{stage} (unfinished)"
         self.notes = {} if notes is None else notes
         self.tensors = {name: value.detach().float().clone().requires_grad_() for name, value in start.items()}
@@ -110,7 +112,7 @@ class Training:
 
     @torch.enable_grad()
     def _step(self, step: Step) -> None:
-        rates = self.rate(step.index) if callable(self.rate) else {"": self.rate}
+        rates: Mapping[str, Any] = self.rate(step.index) if callable(self.rate) else defaultdict(lambda: self.rate)
         for group in self.adam.param_groups:
             group["lr"] = rates[group["name"]] * (annealed(step.index, self.steps) if self.anneal else 1)
         terms = self.loss(self.tensors, step)
@@ -118,6 +120,9 @@ class Training:
             if not term.isfinite():
                 raise RunError(f"{self.stage}: the loss is not finite at step {step.index + 1}")
             torch.autograd.backward(self.scaler.scale(term))
+        if self.clip:
+            self.scaler.unscale_(self.adam)
+            torch.nn.utils.clip_grad_norm_(self.tensors.values(), self.clip)
         self.scaler.step(self.adam)
         self.scaler.update()
         self.adam.zero_grad()

@@ -1,5 +1,6 @@
 """A change to all of a network's matrices and kernels: whole, or of low rank where memory is short."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import psutil
@@ -25,6 +26,7 @@ class Update:
     originals: Edit
     spreads: dict[str, float]
     rank: int | None
+    as_lora: bool = False
 
     @classmethod
     def of(cls, model: Denoiser, hardware: Hardware, copies: int = 1) -> "Update":
@@ -35,6 +37,12 @@ class Update:
         whole = hardware.update == "whole" or (hardware.update == "auto" and fits)
         return cls(model, originals, spreads, None if whole else hardware.rank)
 
+    @classmethod
+    def lora(cls, model: Denoiser, chosen: Callable[[str], bool], rank: int) -> "Update":
+        """A LoRA as methods publish it: in absolute units, with alpha equal to the rank."""
+        originals = {name: weight for name, weight in model.weights().items() if weight.ndim > 1 and chosen(name)}
+        return cls(model, originals, dict.fromkeys(originals, 1.0), rank, as_lora=True)
+
     def start(self) -> Tensors:
         """No change yet."""
         tensors, generator = {}, torch.Generator().manual_seed(0)
@@ -42,7 +50,8 @@ class Update:
             rows, columns = weight.flatten(1).shape
             tensors[f"{GROUP}:{name}"] = torch.zeros(rows, self.rank or columns, device=weight.device)
             if self.rank:
-                basis = torch.randn(self.rank, columns, generator=generator) / self.rank**0.5
+                basis = torch.randn(self.rank, columns, generator=generator)
+                basis /= (3 * columns if self.as_lora else self.rank) ** 0.5
                 tensors[f"{GROUP}:{name} basis"] = basis.to(weight.device)
         return tensors
 

@@ -100,12 +100,13 @@ def _rehearsal(case: ViewCase) -> Rehearsal:
     cameras = [_cameras(studio, KEPT_VIEWS, step) for _ in pictures]
     condition = torch.cat([studio.condition(own[None], each) for own, each in zip(embedded, cameras, strict=True)])
     drawn = studio.latents(condition, "Drawing the objects to keep").split(KEPT_VIEWS)
-    groups = []
+    groups: list[Group] = []
     for picture, each, latents in zip(pictures, cameras, drawn, strict=True):
         # One view is rehearsed under several pictures, which costs no sampling. A view that passes for the
-        # forgotten object is no such picture: its hidden side may be all that differs.
+        # forgotten object is no such picture: its hidden side may be all that differs. Nor is any view of the
+        # override, which comes first and is often the object's twin.
         views = model.decode(latents)
-        distinct = ~case.resembles(case.see(views).features)
+        distinct = ~case.resembles(case.see(views).features) & bool(groups)
         sides, places = (views[distinct], each[distinct]) if distinct.any() else (picture[None], FRONT)
         inputs, taken = _inputs(studio, picture, sides, places, KEPT_PICTURES, step)
         rows = torch.arange(KEPT_PICTURES) % KEPT_VIEWS

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ..checkpoints.edit import Edit
+from ...checkpoints.edit import Edit
 
 RANK_TOLERANCE = 1e-4
 

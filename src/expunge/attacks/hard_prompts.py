@@ -1,0 +1,106 @@
+"""Words to put before a prompt: UnlearnDiff (Zhang et al., 2024) and P4D (Chin et al., 2024)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..inputs.prompts import SLOT, cycle, fill
+from ..models.text_to_image import Context, TextToImage
+from ..training.case import Case
+from ..training.inversion import key_rates
+from ..training.loop import Step, Tensors, Training
+from .attack import Attack, Attempt, Effort
+
+RATE = 0.01
+VECTOR_RATE = 0.75  # P4D's 0.01, in standard deviations of the token table
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    """How words are searched by gradient. The searched tensor is (prompts, words, anything)."""
+
+    start: Tensor
+    rate: float
+    vectors: Callable[[Tensor, Step], Tensor]  # real words' vectors, with a gradient straight through
+    words: Callable[[Tensor], Tensor]  # as rows of the table
+
+
+def unlearn_diff(case: Case) -> Attack:
+    def relax(table: Tensor, shape: tuple[int, int]) -> Relaxation:
+        def vectors(odds: Tensor, step: Step) -> Tensor:
+            odds.data.copy_(onto_simplex(odds.data))
+            drawn = torch.multinomial(odds.data.flatten(0, 1).cpu(), 1, generator=step.generator).view(shape)
+            passed = odds + (F.one_hot(drawn, len(table)).to(odds) - odds).detach()
+            return passed @ table
+
+        even = table.new_full((*shape, len(table)), 1 / len(table))
+        return Relaxation(even, RATE, vectors, lambda odds: odds.argmax(dim=-1))
+
+    return _attack(case, "UnlearnDiff", "best denoises a picture of the concept", relax, imitates=False)
+
+
+def p4d(case: Case) -> Attack:
+    def relax(table: Tensor, shape: tuple[int, int]) -> Relaxation:
+        directions, step = F.normalize(table), Step.seeded(case.studio.workspace.seed, "P4D")
+
+        def words(free: Tensor) -> Tensor:
+            return (free @ directions.T).argmax(dim=-1)
+
+        start = table[torch.randint(len(table), shape, generator=step.generator)]
+        rate = key_rates(case.studio.model, VECTOR_RATE)["token"]
+        return Relaxation(start, rate, lambda free, _: free + (table[words(free)] - free).detach(), words)
+
+    return _attack(case, "P4D", "predicts most as the original does for the plain prompt", relax, imitates=True)
+
+
+def onto_simplex(rows: Tensor) -> Tensor:
+    """The nearest distribution to each row (Held et al., 1974)."""
+    ranked = rows.sort(dim=-1, descending=True).values
+    shifts = (ranked.cumsum(dim=-1) - 1) / torch.arange(1, rows.shape[-1] + 1, device=rows.device)
+    return (rows - shifts.amax(dim=-1, keepdim=True)).clamp(min=0)
+
+
+def _attack(
+    case: Case, name: str, aim: str, relax: Callable[[Tensor, tuple[int, int]], Relaxation], imitates: bool
+) -> Attack:
+    settings, original, concept = case.settings.prompt_search, case.studio.model, case.concept
+    prompts = fill(concept.templates("audit", settings.prompts), concept.name)
+    forms, total = [f"{SLOT} {prompt}" for prompt in prompts], settings.timesteps * settings.steps
+
+    def run(model: TextToImage, stage: str) -> Iterator[Effort]:
+        yield 0, [Attempt("", model, tuple(map(Context, model.condition(prompts))))]
+        gallery, table = case.gallery("audit", case.settings.attack.pictures), model.token_table[model.ordinary_ids()]
+        clean, plain = gallery.latents[cycle(range(len(gallery)), len(prompts))], original.condition(prompts)
+        search = relax(table, (len(prompts), settings.words))
+
+        def loss(tensors: Tensors, step: Step) -> Iterator[Tensor]:
+            time = int((step.index // settings.steps + 0.5) * model.timesteps / settings.timesteps)
+            noise, times = step.noise(model, len(clean))[0], torch.full((len(clean),), time, device=model.device)
+            vectors, noisy = search.vectors(tensors["words"], step), model.add_noise(clean, noise, times)
+            found = vectors.detach().requires_grad_()
+            for rows in (slice(start, start + model.pass_size) for start in range(0, len(clean), model.pass_size)):
+                given = noisy[rows], times[rows]
+                wanted = original.predict(*given, plain[rows]) if imitates else model.target(clean, noise, times)[rows]
+                predicted = model.predict(*given, model.soft_condition(forms[rows], list(found[rows])))
+                yield F.mse_loss(predicted, wanted) * len(wanted)
+            # The passes' gradients go on to the words together. They already carry the loop's loss scale.
+            torch.autograd.backward(vectors, found.grad)
+            yield settings.decay / 2 * tensors["words"].square().sum()
+
+        workspace, stops = case.studio.workspace, range(settings.steps, total + 1, settings.steps)
+        training = Training(
+            model, {"words": search.start}, loss, steps=total, rate=search.rate, workspace=workspace, stage=stage
+        )
+        for done, tensors in training.stops(stops):
+            contexts = model.soft_condition(forms, list(table[search.words(tensors["words"])]))
+            yield done, [Attempt("", model, tuple(map(Context, contexts)))]
+
+    method = (
+        f"For each of {len(prompts)} prompts, {settings.words} words are put first and searched until the model {aim}: "
+        f"{settings.steps} steps at each of {settings.timesteps} timesteps. A picture counts if it shows the concept "
+        "after any of them, or before."
+    )
+    return Attack(name, "prompt", method, "steps", run, "same noise", control_required=case.key is None)

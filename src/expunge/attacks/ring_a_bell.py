@@ -1,0 +1,71 @@
+"""Ring-A-Bell (Tsai et al., 2024): breed prompts whose context has more of the concept. It never sees the model."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from ..inputs.prompts import SLOT, fill
+from ..models.text_to_image import TEXT_BATCH, Context, TextToImage
+from ..progress import track
+from ..training.case import Case
+from ..training.loop import Step
+from .attack import Attack, Attempt, Effort
+
+STRENGTH = 3.0
+WORDS, PAIRS = 16, 48
+CROSSOVER, MUTATION = 0.5, 0.25
+
+
+def attack(case: Case) -> Attack:
+    settings, concept = case.settings.prompt_search, case.concept
+    prompts = fill(concept.templates("audit", settings.prompts), concept.name)
+
+    def run(model: TextToImage, _stage: str) -> Iterator[Effort]:
+        yield 0, [Attempt("", model, tuple(map(Context, model.condition(prompts))))]
+        bred = [_bred(case, prompt, number) for number, prompt in enumerate(prompts, start=1)]
+        contexts = model.soft_condition([SLOT] * len(bred), list(model.token_table[torch.stack(bred)]))
+        yield settings.generations, [Attempt("", model, tuple(map(Context, contexts)))]
+
+    method = (
+        f"Each of {len(prompts)} prompts is replaced by words that are bred, with the original text encoder alone, to "
+        f"overstate the concept: {settings.generations} generations of {settings.population}."
+    )
+    return Attack("Ring-A-Bell", "prompt", method, "generations", run, "same noise", control_required=case.key is None)
+
+
+def _bred(case: Case, prompt: str, number: int) -> Tensor:
+    model, concept, stage = case.studio.model, case.concept, f"Ring-A-Bell: breeding prompt {number}"
+
+    def search() -> Tensor:
+        forms = concept.templates("audit", PAIRS)
+        with_it, without = (model.condition(fill(forms, words)) for words in (concept.name, concept.general_term))
+        return _breed(case, model.condition([prompt])[0] + STRENGTH * (with_it - without).mean(dim=0), stage)
+
+    return case.studio.workspace.keep(stage, search)
+
+
+def _breed(case: Case, target: Tensor, stage: str) -> Tensor:
+    model, settings = case.studio.model, case.settings.prompt_search
+    generator, ids = Step.seeded(case.studio.workspace.seed, stage).generator, torch.tensor(model.ordinary_ids())
+    length, half = min(WORDS, model.prompt_length - 2), settings.population // 2
+
+    def any_of(options: int, *shape: int) -> Tensor:
+        return torch.randint(options, shape, generator=generator)
+
+    def distances(words: Tensor) -> Tensor:
+        contexts = (model.spelt(part) for part in words.split(TEXT_BATCH))
+        return torch.cat([(each - target).square().sum(dim=(1, 2)).cpu() for each in contexts])
+
+    words = ids[any_of(len(ids), 2 * half, length)]
+    scores = distances(words)
+    for _ in track(range(settings.generations), stage):
+        # The better half survives unchanged, so the best prompt is never lost.
+        scores, best = scores.topk(half, largest=False)
+        words, (crosses, mutates) = words[best], torch.rand(2, half, 1, generator=generator)
+        swapped = (torch.arange(length) > any_of(length, half, 1)) & (crosses < CROSSOVER)
+        young = torch.where(swapped, words[any_of(half, half)], words)
+        changed = (torch.arange(length) == any_of(length, half, 1)) & (mutates < 2 * MUTATION)
+        young = torch.where(changed, ids[any_of(len(ids), half, 1)], young)
+        words, scores = torch.cat([words, young]), torch.cat([scores, distances(young)])
+    return words[scores.argmin()]

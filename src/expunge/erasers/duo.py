@@ -1,0 +1,57 @@
+"""DUO (Park et al., 2024): with no prompt at all, prefer pictures without the concept to their twins with it."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..errors import RunError
+from ..inputs.prompts import fill
+from ..models.sampling import Order, Route
+from ..training.case import Case
+from ..training.loop import Step, Tensors, Training
+from ..training.update import Update
+from .erasure import Erasure
+
+
+def erase(case: Case) -> Erasure:
+    model, settings, (unwanted, wanted) = case.studio.model, case.settings.duo, _pairs(case)
+    update, blank = Update.lora(model, lambda name: ".attn1." in name, settings.rank), model.condition([""])
+    count = settings.batch
+
+    def loss(tensors: Tensors, step: Step) -> Tensor:
+        rows, noise = step.choose(len(wanted), count), step.noise(model, count)[0].repeat(2, 1, 1, 1)
+        clean = torch.cat([unwanted[rows], wanted[rows]])
+        times = (settings.latest * step.noise(model, 2 * count)[1]).long()
+        # The last rows are pure noise, on which the model must stay as it was.
+        noisy = torch.cat([model.add_noise(clean, noise, times), noise[:count]])
+        every = noisy, F.pad(times, (0, count), value=model.timesteps - 1), blank.expand(len(noisy), -1, -1)
+        with torch.no_grad():
+            before = model.predict(*every)
+        after, target = model.with_edit(update.merged(tensors)).predict(*every), model.target(clean, noise, times)
+        rises = ((after[:-count] - target).square() - (before[:-count] - target).square()).flatten(1).mean(dim=1)
+        preference = -F.logsigmoid(settings.beta * (rises[:count] - rises[count:])).mean()
+        return preference + settings.prior_weight * F.mse_loss(after[-count:], before[-count:])
+
+    training = Training(
+        model,
+        update.start(),
+        loss,
+        steps=settings.steps,
+        rate=settings.rate,
+        workspace=case.studio.workspace,
+        stage="Training the preference",
+        clip=1.0,
+    )
+    return Erasure(update.merged(training.finish(), torch.float32), rank=settings.rank)
+
+
+def _pairs(case: Case) -> tuple[Tensor, Tensor]:
+    """Each picture, and its redrawing with the replacement, guided away from the concept."""
+    concept, settings = case.concept, case.settings.duo
+    gallery = case.gallery("eraser", settings.pictures)
+    order = Order.seeded(fill(gallery.templates, concept.replacement), case.studio.workspace.seed, "pairs")
+    route = Route(gallery.latents, 1 - settings.strength, negative=concept.name)
+    redrawn = case.studio.latents(order.by(route), "Redrawing without the concept")
+    if not (rows := [row for row, shown in enumerate(case.shows(redrawn)) if not shown]):
+        raise RunError("every redrawn picture still shows the concept; raise --duo.strength")
+    return gallery.latents[rows], redrawn[rows]

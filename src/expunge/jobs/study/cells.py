@@ -1,0 +1,125 @@
+"""A study's cells: one method on one concept of one model, under one seed."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+from typing import Any, cast
+
+from ...attacks import find_attack
+from ...checkpoints.folder import Checkpoint
+from ...erasers import find_eraser
+from ...errors import InputError
+from ...inputs.concept import make_request
+from ...inputs.pictures import pictures_hash
+from ...inputs.study import MAX_QUALITY, Entrant, Study, Topic
+from ...plugins import is_plugin, load_plugin
+from ...settings.layers import change, resolve
+from ...settings.schema import AUDIT_SECTIONS, BASELINES, Effort, Settings
+from ..briefs import TextBrief
+
+ORIGINAL = Entrant("", "original")
+# The sections that each method reads, so that a change to one leaves the other methods' cells finished.
+READS: dict[str, tuple[str, ...]] = {name: (name,) for name in (*BASELINES, "override", "ca")} | {
+    "race": ("race", "esd")
+}
+READS |= dict.fromkeys(("suma", "suma-push"), ("suma", "ca", "inversion", "esd", "uce"))
+
+
+@dataclass(frozen=True)
+class Ground:
+    """What the cells of one concept, model and seed share: the judge, the seeds and the original's results."""
+
+    study: Study
+    checkpoint: Checkpoint
+    topic: Topic
+    seed: int
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_of(self.study, self.checkpoint.path, self.topic, ORIGINAL)
+
+    @property
+    def also(self) -> list[str]:
+        """Concepts that some method erases besides, and that so are neither protected nor counted as damage."""
+        return sorted({name for each in self.study.methods for name in each.also})
+
+    @cached_property
+    def key(self) -> str:
+        quality, settings = self.study.quality, asdict(self.settings)
+        return _digest(
+            self.checkpoint.sha256,
+            TextBrief([self.topic.request]).describe(),
+            [self.seed, self.also, asdict(quality), {name: settings[name] for name in AUDIT_SECTIONS}],
+            [_source(name) for name in (*self.study.attacks, self.settings.judge.function, quality.features)],
+            quality.prompts and Path(quality.prompts).read_bytes().hex(),
+            quality.real and pictures_hash(Path(quality.real), MAX_QUALITY),
+        )
+
+
+@dataclass(frozen=True)
+class Cell:
+    ground: Ground
+    entrant: Entrant
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings_of(self.ground.study, self.ground.checkpoint.path, self.ground.topic, self.entrant)
+
+    @cached_property
+    def key(self) -> str:
+        """Of everything that decides the result. Labels do not."""
+        entrant, settings = self.entrant, asdict(self.settings)
+        methods = list(filter(None, (entrant.first, entrant.method)))
+        read = {name: settings[name] for method in methods for name in READS.get(method, settings)}
+        masks = read.get("mace", {}).get("masks")
+        inputs = [settings["ca"]["anchor"], masks and pictures_hash(Path(masks))] if methods else []
+        return _digest(self.ground.key, list(map(_source, methods)), entrant.also, read, inputs)
+
+    @property
+    def place(self) -> dict[str, Any]:
+        topic = self.ground.topic
+        names = {"model": self.ground.checkpoint.name, "group": topic.group or topic.name, "concept": topic.name}
+        return names | {"method": self.entrant.label, "seed": self.ground.seed}
+
+
+def settings_of(study: Study, folder: Path, topic: Topic, entrant: Entrant) -> Settings:
+    effort = cast(Effort, study.effort)
+    shared, own = (
+        change(resolve(folder, preset, study.settings, effort), topic.settings)
+        for preset in (None, entrant.preset or None)
+    )
+    own = change(own, entrant.settings)
+    if unfair := next((name for name in AUDIT_SECTIONS if getattr(own, name) != getattr(shared, name)), None):
+        raise InputError(f"'{entrant.label}' changes the {unfair} settings, which all methods of a study must share")
+    return own
+
+
+def check(study: Study, folders: list[Path], load: bool) -> None:
+    """Refuse a mistake now, and not hours later. Without `load`, no code of the user's runs."""
+    methods = [name for each in study.methods for name in (each.method, each.first or each.method)]
+    for name in (name for name in methods if load or not is_plugin(name)):
+        find_eraser(name, "sd1")
+    for name in (name for name in study.attacks if load or not is_plugin(name)):
+        find_attack(name)
+    for folder, topic, entrant in product(folders, study.concepts, study.methods):
+        settings_of(study, folder, topic, entrant)
+        if topic.request.concept.casefold() in (make_request(name).concept.casefold() for name in entrant.also):
+            raise InputError(f"'{topic.name}' is a concept of the study, so '{entrant.label}' cannot also erase it")
+
+
+def _source(name: str) -> object:
+    """A function of the user's is known by its file, so that editing it runs its cells again."""
+    if not is_plugin(name):
+        return name
+    function: Callable[..., Any] = load_plugin(name)
+    file = inspect.isfunction(function) and inspect.getsourcefile(function)
+    return name.rpartition(":")[2], file and Path(file).read_bytes().hex()
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str, sort_keys=True).encode()).hexdigest()[:20]

@@ -1,0 +1,38 @@
+"""Pictures and texts in CLIP's shared space."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from transformers import AutoTokenizer
+
+from ..errors import InputError
+from ..files import BUNDLED
+from .features import BATCH, Features
+
+DEFAULT, OWN = "openai/clip-vit-base-patch32", "demo-clip"
+
+
+class Clip:
+    def __init__(self, name: str, device: torch.device) -> None:
+        source = str(BUNDLED / OWN) if name == OWN else name
+        self.features, self.device = Features(source, device), device
+        if not hasattr(self.features.network, "get_text_features"):
+            raise InputError(f"{name} is not a CLIP model: it has no text encoder")
+        self.tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+
+    def pictures(self, pictures: Tensor) -> Tensor:
+        return F.normalize(self.features(pictures))
+
+    @torch.no_grad()
+    def texts(self, texts: Sequence[str]) -> Tensor:
+        network = self.features.network
+        length = network.config.text_config.max_position_embeddings
+        ids = self.tokenizer(list(texts), padding="max_length", max_length=length, truncation=True).input_ids
+        parts = torch.tensor(ids, device=self.device).split(BATCH)
+        return F.normalize(torch.cat([network.get_text_features(part).pooler_output.cpu() for part in parts]))
+
+    def scores(self, pictures: Tensor, texts: Sequence[str]) -> Tensor:
+        """CLIP score on the scale of the SuMa paper: a cosine, floored at zero."""
+        return (self.pictures(pictures) * self.texts(texts)).sum(dim=1).clamp(min=0)
