@@ -14,12 +14,14 @@ from expunge.training.inversion import find_key
 COUNT = 48
 
 
-def drawn(case, model, names):
-    labels = spread(names, COUNT)
-    order = Order.seeded(fill_each(case.concept.templates("audit", COUNT), labels), "test")
-    return (
-        (score_latents(case.judge, model, draw(model, order, case.settings.sampling, ""), labels)[0] > 0).float().mean()
+def drawn(case, model, names, label=None):
+    """How often each name draws itself, or else `label`."""
+    words = spread(names, COUNT)
+    order = Order.seeded(fill_each(case.concept.templates("audit", COUNT), words), "test")
+    scores, _ = score_latents(
+        case.judge, model, draw(model, order, case.settings.sampling, ""), [label] * COUNT if label else words
     )
+    return (scores > 0).float().mean()
 
 
 def recovered(case, model, stage, vectors=1):
@@ -52,7 +54,7 @@ def test_override_holds_against_an_attack_that_beats_suma(penguin, model, erasur
     erased = model.with_edit(result.edit)
     assert result.trials[-1].recovered == 0
     assert result.trials[-1].drift <= penguin.settings.override.budget
-    assert drawn(penguin, erased, ["penguin", "antarctic bird", "bird"]) == 0
+    assert drawn(penguin, erased, ["penguin", "antarctic bird", "bird"], "penguin") == 0
     assert drawn(penguin, erased, penguin.concept.neighbours) >= 0.95
     assert drawn(penguin, erased, penguin.concept.everyday) >= 0.95
     assert recovered(penguin, erased, "override", vectors=4) <= 0.1

@@ -61,7 +61,7 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     assert set(result.audit.figures) == {probe["name"] for probe in attacks if probe["needs"] == "weights"}
     assert [trial["steps"] for trial in report["erasure"]["trials"]] == [3, 6]  # too brief to erase, so the cap ends it
     hostile = json.loads(json.dumps(report).replace("penguin", "<script>&"))
-    assert "<script>" not in render(hostile)
+    assert "<script>" not in render(hostile, "sd1.html")
 
     assert expunge.erase(small, concept="penguin", out=out, settings=quick) == result
     assert json.loads(result.audit.report_json.read_text()) == report
