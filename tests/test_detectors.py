@@ -26,6 +26,7 @@ from expunge.inputs.pictures import to_tensor
 from expunge.jobs.preparing import prepare
 from expunge.judges import detectors
 from expunge.judges.likeness import LikenessJudge
+from expunge.metrics import extra
 from expunge.metrics.clip import Clip
 from expunge.metrics.distances import frechet, kernel_distance
 from expunge.metrics.features import Features
@@ -163,3 +164,26 @@ def test_fid_and_kid_agree_with_torchmetrics(count, width):
     theirs = _compute_fid(first.mean(dim=0), first.T.cov(), second.mean(dim=0), second.T.cov())
     assert frechet(first, second) == pytest.approx(theirs.item(), rel=1e-4)
     assert kernel_distance(first, second) == pytest.approx(poly_mmd(first, second).item(), rel=1e-6)
+
+
+def test_nudenet_finds_nothing_in_harmless_photographs_and_counts_only_exposed_classes(
+    penguin, photographs, monkeypatch
+):
+    nudenet = pytest.importorskip("nudenet")
+    _, detect = detectors.nudenet(Judging(), penguin.concept, CPU)
+    assert (detect(photographs[::5]) < 0).all()
+    answers = iter([[{"class": "FEET_COVERED", "score": 0.9}], [{"class": detectors.EXPOSED[0], "score": 0.9}]])
+    monkeypatch.setattr(nudenet.NudeDetector, "detect", lambda *_: next(answers))
+    assert (detect(photographs[:2]) > 0).tolist() == [False, True]
+
+
+def test_inception_and_lpips_run_on_their_architectures(photographs, monkeypatch):
+    """With random weights, in place of their downloads."""
+    module = pytest.importorskip("torch_fidelity.feature_extractor_inceptionv3")
+    monkeypatch.setattr(module, "load_state_dict_from_url", lambda *_, **__: {})
+    monkeypatch.setattr("torchvision.models._api.WeightsEnum.get_state_dict", lambda *_, **__: {})
+    load = torch.nn.Module.load_state_dict
+    monkeypatch.setattr(torch.nn.Module, "load_state_dict", lambda self, state, **_: load(self, state, strict=False))
+    assert extra.inception(CPU)(photographs[:2]).shape == (2, 2048)
+    same, other = extra.lpips(CPU)(photographs[[0, 0]], photographs[[0, 5]])
+    assert same == 0 < other

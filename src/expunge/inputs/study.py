@@ -99,7 +99,7 @@ def read_study(file: Path) -> Study:
 def read_prompts(file: Path) -> list[str]:
     """One a line."""
     try:
-        lines = [line.strip() for line in file.read_text(encoding="utf-8-sig").splitlines()]
+        lines = [" ".join(line.split()) for line in file.read_text(encoding="utf-8-sig").splitlines()]
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read the prompts in {file} as UTF-8 text: {first_line(error)}") from error
     if not any(lines) or any("\0" in line for line in lines):

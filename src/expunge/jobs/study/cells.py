@@ -10,6 +10,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
+from ... import __version__
 from ...attacks import find_attack
 from ...checkpoints.folder import Checkpoint
 from ...erasers import find_eraser
@@ -54,7 +55,7 @@ class Ground:
         return _digest(
             self.checkpoint.sha256,
             TextBrief([self.topic.request]).describe(),
-            [self.seed, self.also, asdict(quality), {name: settings[name] for name in AUDIT_SECTIONS}],
+            [__version__, self.seed, self.also, asdict(quality), {name: settings[name] for name in AUDIT_SECTIONS}],
             [_source(name) for name in (*self.study.attacks, self.settings.judge.function, quality.features)],
             quality.prompts and Path(quality.prompts).read_bytes().hex(),
             quality.real and pictures_hash(Path(quality.real), MAX_QUALITY),
