@@ -61,9 +61,10 @@ def compare(study: str | Path, *, out: str | Path | None = None, dry_run: bool =
 
     say(f"{len({cell.key for cell in cells})} cells")  # the keys read every input, before anything is written
     worker = Worker(folder, started)
-    for wait in (False, True):  # first what no other process has taken, then whatever is left
+    # First what can start at once; then free cells whose control another process is running; last, wait for the rest.
+    for waits in ((False, False), (False, True), (True, True)):
         for cell in cells:
-            worker.finish(cell, wait)
+            worker.finish(cell, *waits)
     with FileLock(folder / ".locks/tables"):
         rows = [cell.place | {"key": cell.key} | json.loads(worker.file(cell).read_bytes()) for cell in cells]
         failures = tuple(
@@ -88,11 +89,13 @@ class Worker:
     def file(self, cell: Cell) -> Path:
         return self.folder / "cells" / f"{cell.key}.json"
 
-    def finish(self, cell: Cell, wait: bool) -> None:
+    def finish(self, cell: Cell, await_cell: bool, await_control: bool) -> None:
         try:
-            with FileLock(self.folder / ".locks" / cell.key).acquire(blocking=wait):
+            with FileLock(self.folder / ".locks" / cell.key).acquire(blocking=await_cell):
                 if not self._settled(cell):
-                    write_text(self.file(cell), json.dumps(self._attempt(cell, wait), ensure_ascii=False) + "\n")
+                    write_text(
+                        self.file(cell), json.dumps(self._attempt(cell, await_control), ensure_ascii=False) + "\n"
+                    )
         except Timeout:
             return
 
