@@ -12,7 +12,7 @@ from ..report.story import story, turntable_story
 from .erase import EraseResult, erase
 
 CONCEPT = "penguin"
-TASK = "barrier"
+TASK = "cat"
 
 
 @dataclass(frozen=True)
