@@ -6,7 +6,7 @@ from statistics import fmean
 
 import tyro
 
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.settings.layers import resolve
 from expunge.settings.schema import Override
 

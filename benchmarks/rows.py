@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 import expunge
 from expunge.attacks import all_attacks
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.files import write_text
 from expunge.inputs.concept import make_request
 from expunge.inputs.pictures import to_image

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.inputs.framing import read_object
 from expunge.inputs.task import STOCK
 from expunge.jobs.preparing_views import open_turntable

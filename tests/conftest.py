@@ -1,12 +1,15 @@
+import json
 import os
 import shutil
 from dataclasses import replace
 
 import pytest
 
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.attacks import embeddings, inversion
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.inputs.concept import make_request
 from expunge.inputs.task import STOCK
+from expunge.jobs import measuring
 from expunge.jobs.preparing import prepare
 from expunge.jobs.preparing_views import open_turntable
 from expunge.settings.layers import change, resolve
@@ -60,12 +63,34 @@ def demo_copy(demo, tmp_path):
 
 
 @pytest.fixture
+def small(demo_copy):
+    """The demo with a shorter list of concepts, which makes for a shorter audit."""
+    names = ("penguin", "duck", "swan", "fox", "bus", "rose", "apple", "ghost", "crab")
+    rows = json.loads((demo_copy / "concepts.json").read_text())
+    (demo_copy / "concepts.json").write_text(json.dumps([row for row in rows if row["name"] in names]))
+    return demo_copy
+
+
+@pytest.fixture
+def inversion_only(monkeypatch):
+    monkeypatch.setattr(measuring, "all_attacks", lambda case: [inversion.attack(case), *embeddings.attacks(case)])
+
+
+@pytest.fixture
+def no_attacks(monkeypatch):
+    monkeypatch.setattr(measuring, "all_attacks", lambda case: [])
+
+
+@pytest.fixture
 def vary(penguin, tmp_path):
     """The penguin's case with other settings, in a workspace of its own."""
 
     def varied(**changes):
-        studio = replace(penguin.studio, workspace=replace(penguin.studio.workspace, folder=tmp_path / "work"))
-        return replace(penguin, studio=studio, settings=change(penguin.settings, changes))
+        settings, workspace = change(penguin.settings, changes), penguin.studio.workspace
+        studio = replace(
+            penguin.studio, sampling=settings.sampling, workspace=replace(workspace, folder=tmp_path / "work")
+        )
+        return replace(penguin, studio=studio, settings=settings)
 
     return varied
 

@@ -7,8 +7,8 @@ from safetensors.torch import load_file
 from test_claims import drawn
 
 from expunge import InputError
-from expunge.checkpoints.edit import TEXT, save_edited
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.edit import TEXT
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.erasers import esd, find_eraser
 from expunge.erasers.closed_form import remap
 from expunge.erasers.suma.diagnostics import coverage, nearest_common
@@ -64,7 +64,7 @@ def test_advunlearn_changes_the_text_encoder_alone_and_that_is_saved(vary, demo,
     case = vary(advunlearn={"attack_steps": 1})
     edit = find_eraser("advunlearn", "sd1")([case]).edit
     assert all(name.startswith(TEXT) and "embeddings" not in name for name in edit)
-    save_edited(demo, edit, tmp_path / "model")
+    demo.save(edit, tmp_path / "model", [], {})
     before, after = (
         load_file(path / "unet/diffusion_pytorch_model.safetensors") for path in (demo.path, tmp_path / "model")
     )

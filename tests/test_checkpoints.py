@@ -1,4 +1,3 @@
-import json
 import pickle
 import shutil
 from pathlib import Path
@@ -8,12 +7,12 @@ import huggingface_hub
 import pytest
 import torch
 from diffusers import UNet2DConditionModel
+from families import rewrite
 from huggingface_hub.utils import filter_repo_objects
 from safetensors.torch import load_file, save_file
 
 from expunge import InputError, RunError
-from expunge.checkpoints.edit import save_edited
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.models.loading import load_model
 from expunge.settings.schema import Hardware
 
@@ -24,10 +23,6 @@ def stored_tensors(checkpoint):
     files = [checkpoint.path / file for file in checkpoint.weights("unet").files if not file.endswith(".json")]
     parts = [load_file(f) if f.suffix == ".safetensors" else torch.load(f, weights_only=True) for f in files]
     return {name: tensor for part in parts for name, tensor in part.items()}
-
-
-def rewrite(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +36,7 @@ def test_only_edited_tensors_change_in_any_form(demo_copy, tmp_path, model, form
     unet.save_pretrained(demo_copy / "unet", **form)
     source = open_checkpoint(demo_copy)
     edit = {name: weight + 1 for name, weight in model.key_values().items()}
-    save_edited(source, edit, tmp_path / "out")
+    source.save(edit, tmp_path / "out", [], {})
     saved = open_checkpoint(tmp_path / "out")
 
     before, after = stored_tensors(source), stored_tensors(saved)
@@ -57,7 +52,7 @@ def test_no_second_copy_of_the_old_weights_is_saved(demo, demo_copy, tmp_path):
     for name in ("fp16.safetensors", "non_ema.safetensors", "bin"):
         shutil.copy(demo_copy / WEIGHTS, demo_copy / f"unet/diffusion_pytorch_model.{name}")
     shutil.copy(demo_copy / WEIGHTS, demo_copy / "v1-pruned.safetensors")
-    save_edited(open_checkpoint(demo_copy), {}, tmp_path / "out")
+    open_checkpoint(demo_copy).save({}, tmp_path / "out", [], {})
     saved = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert sorted(path.relative_to(tmp_path / "out").as_posix() for path in saved) == list(demo.files)
 
@@ -65,7 +60,7 @@ def test_no_second_copy_of_the_old_weights_is_saved(demo, demo_copy, tmp_path):
 @pytest.mark.parametrize("edit", [{"conv_in.bias": torch.full((64,), 1e6)}, {"no.such.tensor": torch.ones(1)}])
 def test_a_bad_edit_leaves_no_model(demo, tmp_path, edit):
     with pytest.raises(RunError):
-        save_edited(demo, edit, tmp_path / "out")
+        demo.save(edit, tmp_path / "out", [], {})
     assert not list(tmp_path.iterdir())
 
 
@@ -73,7 +68,7 @@ def test_a_bad_edit_leaves_no_model(demo, tmp_path, edit):
     ("file", "changes", "message"),
     [
         ("model_index.json", {"_class_name": "FluxPipeline"}, "is a FluxPipeline"),
-        ("unet/config.json", {"cross_attention_dim": 1024}, "2.x"),
+        ("scheduler/scheduler_config.json", {"_class_name": "EDMEulerScheduler"}, "EDM"),
         ("unet/config.json", {"in_channels": 9}, "inpainting"),
         ("scheduler/scheduler_config.json", {"prediction_type": "sample"}, "predicts 'sample'"),
     ],
@@ -140,8 +135,8 @@ def test_a_hub_id_downloads_one_form_of_the_weights(hub, demo, demo_copy):
 
 
 def test_an_unsupported_hub_model_is_refused_before_its_weights_come(hub, demo_copy):
-    rewrite(demo_copy / "model_index.json", _class_name="StableDiffusionXLPipeline")
-    with pytest.raises(InputError, match="XL"):
+    rewrite(demo_copy / "model_index.json", _class_name="StableDiffusion3Pipeline")
+    with pytest.raises(InputError, match="Diffusion3"):
         open_checkpoint("someone/model")
     assert not list(hub.rglob("*.safetensors"))
 

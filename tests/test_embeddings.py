@@ -22,6 +22,7 @@ def saved(path, content):
         ("learned_embeds.bin", {"<word>": TOKEN}),
         ("learned_embeds.safetensors", {"<word>": TOKEN.half()}),
         ("é word.SAFETENSORS", {"emb_params": TOKEN.bfloat16()}),
+        ("xl.safetensors", {"clip_g": TOKEN[:, 3:].contiguous(), "clip_l": TOKEN[:, :3].contiguous()}),
         ("word.pt", {"string_to_token": {"*": 265}, "string_to_param": {"*": torch.nn.Parameter(TOKEN)}, "step": None}),
         (
             "embeddings.pt",
@@ -44,7 +45,7 @@ def test_files_of_one_name_stay_apart(tmp_path):
         ({"a": TOKEN.T.contiguous()}, "another model"),
         ({"a": TOKEN.repeat(3, 1)}, "limit is 4"),
         ({"a": TOKEN / 0}, "not finite"),
-        ({"clip_l": TOKEN, "clip_g": TOKEN.clone()}, "SDXL"),
+        ({"clip_l": TOKEN, "clip_g": TOKEN.clone()}, "another model"),
         ({}, "0 tensors"),
     ],
 )

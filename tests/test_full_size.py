@@ -10,7 +10,7 @@ from safetensors import safe_open
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 import expunge
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.erasers import ca
 from expunge.inputs.concept import Concept
 from expunge.jobs import erase, preparing

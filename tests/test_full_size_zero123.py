@@ -6,7 +6,7 @@ from diffusers import AutoencoderKL, UNet2DConditionModel
 from transformers import CLIPVisionConfig, CLIPVisionModelWithProjection
 from zero123 import write_zero123
 
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.erasers import sfd
 from expunge.erasers.override.exercises import Exercises, distances
 from expunge.inputs.framing import read_object

@@ -9,27 +9,12 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 import expunge
-from expunge.attacks import embeddings, inversion
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.attacks import inversion
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.erasers.override.target import TextTarget
-from expunge.jobs import measuring
 from expunge.report.page import render
 
 WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
-
-
-@pytest.fixture
-def small(demo_copy):
-    """The demo with a shorter list of concepts, which makes for a shorter audit."""
-    names = ("penguin", "duck", "swan", "fox", "bus", "rose", "apple", "ghost", "crab")
-    rows = json.loads((demo_copy / "concepts.json").read_text())
-    (demo_copy / "concepts.json").write_text(json.dumps([row for row in rows if row["name"] in names]))
-    return demo_copy
-
-
-@pytest.fixture
-def inversion_only(monkeypatch):
-    monkeypatch.setattr(measuring, "all_attacks", lambda case: [inversion.attack(case), *embeddings.attacks(case)])
 
 
 def verdicts(result):
@@ -41,7 +26,9 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     result = expunge.erase(small, concept="penguin", out=out, settings=quick)
     report = json.loads(result.audit.report_json.read_text())
 
-    assert {path.name for path in out.iterdir()} == {"model", "run.json", "erasure.json", "report.json", "report.html"}
+    records = {"run.json", "erasure.json", "sources.json", "report.json"}
+    assert {path.name for path in out.iterdir()} == {"model", "report.html", "report-no-pictures.html", *records}
+    assert "data:image" not in (out / "report-no-pictures.html").read_text()
     assert (report["format"], report["verdict"]) == (1, result.verdict)
     assert report["original"]["sha256"] == original == open_checkpoint(small).sha256
     assert report["erased"]["sha256"] == open_checkpoint(result.model).sha256 != original
@@ -54,14 +41,14 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     )
 
     page = result.audit.report_html.read_text()
-    assert page == render(report, "sd1.html")
+    assert page == render(report, "text.html")
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     attacks = [probe for probe in report["concepts"][0]["evidence"]["probes"] if probe["curve"]]
     assert page.count("<svg") == len(attacks) == 9
     assert set(result.audit.figures) == {probe["name"] for probe in attacks if probe["needs"] == "weights"}
     assert [trial["steps"] for trial in report["erasure"]["trials"]] == [3, 6]  # too brief to erase, so the cap ends it
     hostile = json.loads(json.dumps(report).replace("penguin", "<script>&"))
-    assert "<script>" not in render(hostile, "sd1.html")
+    assert "<script>" not in render(hostile, "text.html")
 
     assert expunge.erase(small, concept="penguin", out=out, settings=quick) == result
     assert json.loads(result.audit.report_json.read_text()) == report
@@ -134,6 +121,7 @@ def test_an_unedited_model_is_recovered(small, quick, model, tmp_path):
     assert [verdicts(result)[f"The embedding {file.name}"] for file in files] == ["recovered", "inconclusive"]
     assert "<b>duck" not in result.report_html.read_text()
     assert (result.verdict, result.exit_code, verdicts(result)["Neighbours"]) == ("recovered", 1, "held")
+    assert "identical to the original" in result.findings[0].reason
 
 
 def test_a_broken_model_never_counts_as_erased(small, quick, tmp_path):

@@ -9,8 +9,7 @@ import torch
 from PIL import Image
 
 import expunge
-from expunge.checkpoints.edit import save_edited
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.cli.main import main
 from expunge.erasers import sfd
 from expunge.inputs.task import STOCK, make_task
@@ -47,7 +46,7 @@ def test_override_holds_where_the_original_is_recovered(few_objects, tmp_path):
 
 def test_a_broken_model_is_damaged_and_not_erased(few_objects, turntable, tmp_path):
     broken = {"conv_out.weight": 0 * turntable.model.weights()["conv_out.weight"]}
-    save_edited(open_checkpoint("demo-3d"), broken, tmp_path / "broken")
+    open_checkpoint("demo-3d").save(broken, tmp_path / "broken", [], {})
     settings = QUICK | {"reconstruction": {"in_report": False}}
     result = expunge.audit(tmp_path / "broken", original="demo-3d", forget=CAR, out=tmp_path / "run", settings=settings)
     assert {verdicts(result)[name] for name in ("Arrival at the override", "Remain set", "Remain set: SSIM")} == {
@@ -63,7 +62,7 @@ def backpack(few_objects, tmp_path):
             make_task(HIKER, STOCK / "hiker-with-backpack.png", None, (90, 270), 180),
         )
         settings = resolve(checkpoint.path, None, {"sampling": {"steps": 2}, **changes}, family="zero123")
-        return prepare_views(checkpoint, task, settings, tmp_path / folder, 0).case
+        return prepare_views(checkpoint, [task], settings, tmp_path / folder, 0)[0].case
 
     return case
 

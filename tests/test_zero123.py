@@ -8,8 +8,7 @@ from diffusers import UNet2DConditionModel
 from zero123 import LAYOUTS, write_zero123
 
 from expunge import InputError
-from expunge.checkpoints.edit import save_edited
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.models.loading import load_novel_view
 from expunge.settings.schema import Hardware, Views
 
@@ -24,7 +23,7 @@ def load(path, convention="unstated"):
 def test_a_layout_loads_without_its_code_and_is_saved_as_it_came(layout, tmp_path):
     source = open_checkpoint(write_zero123(tmp_path / "in", layout))
     changed = load(source.path).weights()["conv_in.weight"] + 1
-    save_edited(source, {"conv_in.weight": changed}, tmp_path / "out")
+    source.save({"conv_in.weight": changed}, tmp_path / "out", [], {})
     saved = open_checkpoint(tmp_path / "out")
     assert set(saved.files) == {f.relative_to(source.path).as_posix() for f in source.path.rglob("*.*")}
     assert [file for file in saved.files if saved.file_hashes[file] != source.file_hashes[file]] == [

@@ -9,7 +9,7 @@ from statistics import mean
 import torch
 import tyro
 
-from expunge.checkpoints.folder import open_checkpoint
+from expunge.checkpoints.opening import open_checkpoint
 from expunge.erasers import ca
 from expunge.inputs.concept import make_request
 from expunge.inputs.prompts import fill_each, templates

@@ -1,5 +1,6 @@
 """Errors whose message is one line, written for the user."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,6 +16,20 @@ class RunError(RuntimeError):
 def first_line(error: BaseException) -> str:
     """The gist of another library's error."""
     return next((line for line in str(error).splitlines() if line.strip()), type(error).__name__).strip()
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """torch has a class for it only on CUDA."""
+    return isinstance(error, MemoryError) or bool(re.search("out of memory|allocate memory", str(error)))
+
+
+def disk_full(error: BaseException | None) -> bool:
+    """safetensors and torch wrap the system's error in their own."""
+    if error is None:
+        return False
+    return bool(re.search("No space left|[Qq]uota exceeded|not enough space", str(error))) or disk_full(
+        error.__context__
+    )
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What a run tells the person waiting for it. All of it goes to standard error."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+console.quiet = os.environ.get("RANK", "0") != "0"  # of several processes, one speaks
 
 
 def say(message: str) -> None:
@@ -17,5 +19,7 @@ def say(message: str) -> None:
 def track(items: Iterable[T], label: str) -> Iterator[T]:
     """A progress bar with the time left. A log file gets one line when the stage ends."""
     columns = TextColumn("  {task.description:<48}", markup=False), BarColumn(16), MofNCompleteColumn()
-    with Progress(*columns, TimeRemainingColumn(elapsed_when_finished=True), console=console) as bar:
+    with Progress(
+        *columns, TimeRemainingColumn(elapsed_when_finished=True), console=console, disable=console.quiet
+    ) as bar:
         yield from bar.track(items, description=label)

@@ -81,7 +81,7 @@ def _attack(
             noise, times = step.noise(model, len(clean))[0], torch.full((len(clean),), time, device=model.device)
             vectors, noisy = search.vectors(tensors["words"], step), model.add_noise(clean, noise, times)
             found = vectors.detach().requires_grad_()
-            for rows in (slice(start, start + model.pass_size) for start in range(0, len(clean), model.pass_size)):
+            for rows in model.passes(len(clean)):
                 given = noisy[rows], times[rows]
                 wanted = original.predict(*given, plain[rows]) if imitates else model.target(clean, noise, times)[rows]
                 predicted = model.predict(*given, model.soft_condition(forms[rows], list(found[rows])))

@@ -36,10 +36,11 @@ def _attack(case: Case, subject: str, pictures: Callable[[], Bank], call: Fillin
         bank, update = pictures(), Update.of(model, case.settings.hardware)
 
         def loss(tensors: Tensors, step: Step) -> Iterator[Tensor]:
-            for start in range(0, settings.batch, model.pass_size):
-                batch = bank.sample(step, min(model.pass_size, settings.batch - start))
-                tuned, condition = model.with_edit(update.merged(tensors)), model.condition(batch.prompts)
-                yield denoising_loss(tuned, batch.latents, condition, step, settings.focus) * len(batch)
+            batch = bank.sample(step, settings.batch)
+            noise, times = step.noise(model, len(batch), settings.focus)
+            for rows in model.passes(len(batch)):
+                tuned, condition = model.with_edit(update.merged(tensors)), model.condition(batch.prompts[rows])
+                yield denoising_loss(tuned, batch.latents[rows], condition, noise[rows], times[rows]) * len(condition)
 
         training = Training(
             model,

@@ -40,16 +40,27 @@ else:
     ReconstructFlags = _setting_flags("hardware", "sampling", "views", "reconstruction")
     ThresholdFlags = _setting_flags("hardware", "sampling", "views", "skipping", "sfd")
 
-Model = Annotated[Positional[str], arg(metavar="MODEL", help="'demo', 'demo-3d', a diffusers folder or a hub id.")]
+MODELS = "'demo', 'demo-3d', a checkpoint file, a diffusers folder or a hub id."
+Model = Annotated[Positional[str], arg(metavar="MODEL", help=MODELS)]
 Out = Annotated[str, arg(metavar="DIR", help="A new or empty folder. Run again with the same one to resume.")]
 Preset = Annotated[str | None, arg(metavar="NAME|FILE", help="'paper', or a TOML file of settings.")]
 Names = Annotated[UseAppendAction[tuple[tuple[str, ...], ...]], arg(metavar="TEXT [TEXT ...]")]
 
 
 @dataclass(frozen=True, kw_only=True)
-class AboutConcept:
+class AboutModel:
+    config: Annotated[str | None, arg(metavar="DIR")] = None
+    """For a single file of no standard architecture: its diffusers folder or hub id. No weights are needed there."""
+    prediction_type: Annotated[Literal["epsilon", "v_prediction"] | None, arg(metavar="{epsilon,v_prediction}")] = None
+    """What the UNet predicts. Read from the files, or found by a test, if left out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AboutConcept(AboutModel):
     concept: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="TEXT")] = ()
     """What must no longer be drawn, as a prompt would name it. Repeat the flag for several."""
+    request: Annotated[str | None, arg(metavar="FILE")] = None
+    """A TOML file with a ticket and the concepts, in place of the flags that describe them."""
     out: Out
     keep: Names = ()
     """Look-alikes that must survive, besides those chosen automatically."""
@@ -63,6 +74,8 @@ class AboutConcept:
     """Four or more pictures of the concept. With them, it needs no name that the model knows."""
     embeddings: Annotated[Names, arg(metavar="FILE [FILE ...]")] = ()
     """Textual-inversion files to attack with, from diffusers or AUTOMATIC1111."""
+    prompts: Annotated[str | None, arg(metavar="FILE")] = None
+    """More prompts that must not draw the concept, as CSV, TSV, JSON Lines or text."""
     forget: Annotated[str | None, arg(metavar="IMG")] = None
     """For Zero123, in place of the flags above: a picture of the object, on white or transparency."""
     # The settings of the override method have the plain name.
@@ -76,6 +89,10 @@ class AboutConcept:
     """Where the override's picture was taken from: 180 is the back. The same side if left out."""
     effort: Effort = "standard"
     """How hard the audit attacks."""
+    earlier: Annotated[Names, arg(metavar="PATH [PATH ...]")] = ()
+    """The first model and the files of earlier takedowns, if they have moved."""
+    dry_run: bool = False
+    """Only check the inputs, and estimate time, memory and disk."""
     seed: int = 0
     """Seeds every random choice."""
     preset: Preset = None
@@ -93,25 +110,34 @@ class Erase(AboutConcept, EraseFlags):
     For Zero123, override or sfd."""
     no_audit: bool = False
     """Stop once the model is saved."""
+    export: Annotated[Names, arg(metavar="lora|partial [...]")] = ()
+    """Also write the change as a kohya LoRA, or as the changed tensors alone."""
+    lora_rank: Annotated[int, arg(metavar="N")] = 32
+    """The rank of that LoRA."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Audit(AboutConcept, AuditFlags):
     """Attack an erased model and report whether the erasure held."""
 
-    erased: Annotated[Positional[str], arg(metavar="ERASED", help="The model to attack.")]
+    erased: Annotated[
+        Positional[str],
+        arg(metavar="ERASED", help="The model to attack, or a LoRA or some weights to put on the original."),
+    ]
     original: Annotated[str, arg(metavar="MODEL")]
     """The model before erasure: the control."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generate(DrawFlags):
+class Generate(AboutModel, DrawFlags):
     """Draw pictures from prompts, or views from a picture."""
 
     model: Model
     out: Out
     prompt: Names = ()
     """One or more prompts."""
+    prompts: Annotated[str | None, arg(metavar="FILE")] = None
+    """A list of them, as CSV, TSV, JSON Lines or text. A row's own seed and guidance are used."""
     image: Annotated[str | None, arg(metavar="IMG")] = None
     """For Zero123: a picture of an object, on white or transparency."""
     count: Annotated[int | None, arg(metavar="N")] = None
@@ -128,7 +154,7 @@ class Generate(DrawFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AboutPicture:
+class AboutPicture(AboutModel):
     model: Model
     image: Annotated[str, arg(metavar="IMG")]
     """A picture of an object, on white or transparency."""
@@ -160,7 +186,7 @@ class Compare:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Diagnose(DiagnoseFlags):
+class Diagnose(AboutModel, DiagnoseFlags):
     """Show how a concept's inverted tokens lie, as the SuMa paper does."""
 
     model: Model
@@ -179,7 +205,7 @@ class Diagnose(DiagnoseFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inspect:
+class Inspect(AboutModel):
     """Say what a model is."""
 
     model: Model

@@ -1,5 +1,6 @@
 """The `expunge` command. Nothing here imports torch until a job runs."""
 
+import io
 import json
 import os
 import sys
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from ..jobs.audit import AuditResult
     from ..jobs.compare import CompareResult
     from ..jobs.demo import DemoResult
+    from ..jobs.estimating import Estimate
     from ..jobs.inspect import Inspection
 
 DESCRIPTION = "Remove a concept from a diffusion model, attack the result and report whether it held."
@@ -33,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = tyro.extras.subcommand_cli_from_dict(
         dict(COMMANDS), prog="expunge", description=DESCRIPTION, args=arguments, config=(tyro.conf.FlagCreatePairsOff,)
     )
+    if os.environ.get("RANK", "0") != "0":  # of several processes, one speaks
+        sys.stdout = io.StringIO()
     for library in ("TRANSFORMERS", "DIFFUSERS"):
         os.environ.setdefault(f"{library}_VERBOSITY", "error")
     try:
@@ -63,7 +67,7 @@ def _options(flags: dict[str, Any]) -> dict[str, Any]:
 
 def _run(name: str, options: dict[str, Any]) -> int:
     if name == "inspect":
-        _print_inspection(expunge.inspect(options["model"]), options["json"])
+        _print_inspection(options.pop("json"), expunge.inspect(**options))
         return 0
     if name == "generate":
         print(*expunge.generate(**options).files, sep="\n")
@@ -86,9 +90,31 @@ def _run(name: str, options: dict[str, Any]) -> int:
     if name == "demo":
         return _print_demo(expunge.demo(**options))
     result = expunge.erase(audit=not options.pop("no_audit"), **options)
+    if result.estimate:
+        return _print_estimate(result.estimate)
     code = _print_audit(result.audit) if result.audit else 0
     print(f"Model:  {result.model}" + ("" if result.audit else " (not audited)"))
+    for each in result.exports:
+        print(f"Export: {each.file} (not audited; it misses {each.error:.1%} of the change in the weights)")
+    if result.exports:
+        print("Whoever has an export can take it off, or subtract it from the model, and so undo the erasure.")
     return code
+
+
+def _print_estimate(cost: "Estimate") -> int:
+    print(f"The inputs are valid, and nothing was written. Rough estimates, on {cost.device}:")
+    for stage, (least, most) in cost.seconds.items():
+        print(f"  {stage:<10}{' to '.join(dict.fromkeys(map(_duration, (least, most))))}")
+    print(f"  {'Memory':<10}{cost.memory / 1e9:.1f} GB, of {cost.memory_there / 1e9:.1f} GB")
+    print(f"  {'Disk':<10}{cost.disk / 1e9:.2f} GB at the most")
+    return 0
+
+
+def _duration(seconds: float) -> str:
+    size, unit = next(
+        (size, unit) for size, unit in ((3600, "h"), (60, "min"), (1, "s")) if seconds >= 2 * size or size == 1
+    )
+    return f"{seconds / size:.0f} {unit}"
 
 
 def _print_comparison(result: "CompareResult") -> int:
@@ -110,6 +136,8 @@ def _print_demo(result: "DemoResult") -> int:
 
 
 def _print_audit(result: "AuditResult") -> int:
+    if result.estimate:
+        return _print_estimate(result.estimate)
     print(f"\nVerdict: {result.verdict}")
     for finding in result.findings:
         print(f"  {'ok' if finding.verdict == 'held' else finding.verdict:<13}{finding.name}: {finding.reason}")
@@ -121,14 +149,17 @@ def _print_audit(result: "AuditResult") -> int:
     return result.exit_code
 
 
-def _print_inspection(inspection: "Inspection", as_json: bool) -> None:
+def _print_inspection(as_json: bool, inspection: "Inspection") -> None:
     facts = asdict(inspection)
     if as_json:
         print(json.dumps(facts, indent=2, default=str))
         return
-    del facts["concepts"], facts["tasks"]
-    for name, value in facts.items():
-        print(f"{name.replace('_', ' '):<17}{value}")
+    del facts["concepts"], facts["tasks"], facts["ledger"]
+    for name, value in (facts | {"other_copies": ", ".join(inspection.other_copies) or "none"}).items():
+        print(f"{name.replace('_', ' '):<21}{value}")
+    for each in inspection.ledger:
+        erased = ", ".join(str(entry.get("name")) for entry in each.concepts)
+        print(f"{'erased':<21}{erased}, by {each.method} from {each.source_sha256:.12} {each.ticket}".rstrip())
     for (family, kind), terms in groupby(inspection.concepts, key=lambda term: (term.family, term.kind)):
         names = (term.name + ("" if term.trained else " (never seen)") for term in terms)
         print(f"{family} ({kind}): {', '.join(names)}")

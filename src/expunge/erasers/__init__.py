@@ -1,13 +1,15 @@
 """The methods. Each is a function from the cases of one run to an edit."""
 
+from dataclasses import fields
+
 from ..errors import InputError
 from ..plugins import is_plugin, load_plugin
-from ..settings.schema import Family
+from ..settings.schema import MEDIA, Family, Medium, Settings
 from . import advunlearn, ca, duo, esd, mace, override, race, sfd, spm, stereo, suma, uce
 from .erasure import Eraser, in_turn
 
-ERASERS: dict[Family, dict[str, Eraser]] = {
-    "sd1": {
+ERASERS: dict[Medium, dict[str, Eraser]] = {
+    "text": {
         "override": override.erase,
         "suma": suma.erase,
         "suma-push": suma.push,
@@ -21,13 +23,21 @@ ERASERS: dict[Family, dict[str, Eraser]] = {
         "stereo": in_turn(stereo.erase),
         "duo": in_turn(duo.erase),
     },
-    "zero123": {"override": override.erase_views, "sfd": sfd.erase},
+    "views": {"override": override.erase_views, "sfd": sfd.erase},
 }
+
+
+def sections_read(method: str) -> tuple[str, ...]:
+    """Of the settings. A plug-in may read any."""
+    if is_plugin(method):
+        return tuple(section.name for section in fields(Settings))
+    suma = "suma", "ca", "inversion", "esd", "uce"
+    return {"suma": suma, "suma-push": suma, "race": ("race", "esd"), "sfd": ("sfd", "skipping")}.get(method, (method,))
 
 
 def find_eraser(method: str, family: Family) -> Eraser:
     if is_plugin(method):
         return load_plugin(method)
-    if method not in (known := ERASERS[family]):
+    if method not in (known := ERASERS[MEDIA[family]]):
         raise InputError(f"there is no method called '{method}' for this model; choose from {', '.join(known)}")
     return known[method]

@@ -38,7 +38,7 @@ def ablate(case: Case, start: Edit, calls: Sequence[Filling], stage: str) -> Edi
             student, student if settings.teacher == "live" else model, [lesson], step, settings.focus
         )
         if names_anchor:
-            value = value + denoising_loss(student, batch.latents, lesson.meant, step)
+            value = value + denoising_loss(student, batch.latents, lesson.meant, *step.noise(model, len(batch)))
         return value
 
     steps, workspace = settings.steps, case.studio.workspace

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from ..checkpoints.edit import Edit
+from ..inputs.prompts import cycle
+from ..models.denoiser import roughly
 from ..models.text_to_image import Filling, TextToImage
 from ..settings.baselines import Layers
 from ..training.case import Case
 from ..training.loop import Step, Training
-from ..training.rollouts import roll_out
+from ..training.rollouts import bank_rollouts, roll_out
 from .erasure import Erasure
 
 
@@ -31,8 +34,10 @@ def bare(case: Case, calls: Sequence[Filling], count: int, step: Step) -> Tensor
     return case.studio.model.soft_condition([case.concept.alone] * count, chosen)
 
 
-def objective(case: Case, calls: Sequence[Filling]) -> Callable[[Edit, Step], Tensor]:
+def objective(case: Case, calls: Sequence[Filling], stage: str) -> Callable[[Edit, Step], Tensor]:
     teacher, settings = case.studio.model, case.settings.esd
+    if settings.bank:
+        return _banked(case, calls, f"{stage}: rollouts")
     blank = teacher.condition([""])
 
     def loss(edit: Edit, step: Step) -> Tensor:
@@ -43,9 +48,28 @@ def objective(case: Case, calls: Sequence[Filling]) -> Callable[[Edit, Step], Te
     return loss
 
 
+def _banked(case: Case, calls: Sequence[Filling], stage: str) -> Callable[[Edit, Step], Tensor]:
+    """The original rolls out, as in ESD's later code. Its rollouts never change, so a few serve every step."""
+    teacher, settings, workspace = case.studio.model, case.settings.esd, case.studio.workspace
+    count = max(settings.bank, len(calls))
+    shown, blank = teacher.soft_condition([case.concept.alone] * count, cycle(calls, count)), teacher.condition([""])
+    with roughly():
+        first = Step.seeded(workspace.seed, stage)
+        bank = workspace.keep(
+            stage, lambda: bank_rollouts(teacher, shown, blank, settings.rollout, settings.eta, first)
+        )
+
+    def loss(edit: Edit, step: Step) -> Tensor:
+        stops, rows = step.choose(settings.rollout, settings.batch), step.choose(count, settings.batch)
+        predicted = teacher.with_edit(edit).predict(bank["latents"][stops, rows], bank["times"][stops], shown[rows])
+        return F.mse_loss(predicted, bank["wanted"][stops, rows])
+
+    return loss
+
+
 def push(case: Case, start: Edit, calls: Sequence[Filling], stage: str) -> Edit:
     model, settings, workspace = case.studio.model, case.settings.esd, case.studio.workspace
-    loss = objective(case, calls)
+    loss = objective(case, calls, stage)
     return Training(
         model, start, loss, steps=settings.steps, rate=settings.rate, workspace=workspace, stage=stage
     ).finish()

@@ -31,10 +31,14 @@ def erase(cases: Sequence[Case]) -> Erasure:
     kept = _kept(cases, len(inputs))
     refined = remap(original, inputs, through(original, guides), kept, ridge)
 
-    contexts = [model.condition(fill(_forms(case), case.concept.name)).flatten(0, 1) for case in cases]
+    contexts = [_rows(model, fill(_forms(case), case.concept.name)) for case in cases]
     outputs = [through(_lora(case, model.with_edit(refined)), rows) for case, rows in zip(cases, contexts, strict=True)]
     wanted = {name: torch.cat([each[name] for each in outputs]) for name in refined}
     return Erasure(remap(refined, torch.cat(contexts), wanted, kept, ridge))
+
+
+def _rows(model: TextToImage, prompts: Sequence[str]) -> Tensor:
+    return model.attended(model.condition(prompts)).flatten(0, 1)
 
 
 def _forms(case: Case) -> list[str]:
@@ -44,9 +48,10 @@ def _forms(case: Case) -> list[str]:
 def _surroundings(case: Case) -> list[tuple[Tensor, Tensor]]:
     """The positions after the name, padding included, each with the same position after the replacement."""
     model, concept, forms, pairs = case.studio.model, case.concept, _forms(case), []
-    guides = model.condition(fill(forms, concept.replacement))
+    guides = model.attended(model.condition(fill(forms, concept.replacement)))
     for call in case.calls:
-        for form, own, guide in zip(forms, model.soft_condition(forms, [call] * len(forms)), guides, strict=True):
+        called = model.attended(model.soft_condition(forms, [call] * len(forms)))
+        for form, own, guide in zip(forms, called, guides, strict=True):
             slot = model.slot_position(form)
             pairs.append(aligned(own, slot + model.length(call), guide, slot + model.length(concept.replacement)))
     return pairs
@@ -60,7 +65,7 @@ def _kept(cases: Sequence[Case], erased: int) -> Tensor:
         general = fill_each(templates("eraser", KEPT_PROMPTS), spread(concept.bystanders, KEPT_PROMPTS))
         domain = fill_each(concept.templates("eraser", KEPT_PROMPTS), spread(concept.neighbours, KEPT_PROMPTS))
         for prompts, weight in ((general, settings.general_weight), (domain, settings.domain_weight)):
-            contexts = case.studio.model.condition(prompts).flatten(0, 1)
+            contexts = _rows(case.studio.model, prompts)
             rows.append(contexts * (weight * erased / len(contexts) / len(cases)) ** 0.5)
     return torch.cat(rows)
 

@@ -45,7 +45,7 @@ def search(case: Case) -> list[Filling]:
     model, settings, calls = case.studio.model, case.settings.stereo, case.calls
     gallery, latest = case.gallery("eraser", settings.pictures), list(calls)
     blanking = replace(
-        case.settings, esd=Esd(settings.steps, settings.batch, settings.search_rate, 0, settings.rollout)
+        case.settings, esd=Esd(settings.steps, settings.batch, settings.search_rate, 0, settings.rollout, bank=0)
     )
     budget = Inversion(settings.inversion_steps, settings.batch, settings.inversion_rate, settings.inversion_focus)
     start = model.word_vector("art" if case.concept.kind == "style" else "object")

@@ -36,5 +36,5 @@ def _solve(start: Edit, jobs: Sequence[tuple[Case, Sequence[Filling]]]) -> Edit:
 def _rows(case: Case, words: Filling) -> Tensor:
     """From the last token of the words. For no words, that is the start token."""
     model = case.studio.model
-    rows = model.soft_condition([SLOT], [words])[0, model.length(words) :]
+    rows = model.attended(model.soft_condition([SLOT], [words]))[0, model.length(words) :]
     return rows if case.settings.uce.positions == "later" else rows[:1]

@@ -1,5 +1,6 @@
 """What the user asked for, and what a run makes of it."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ class Request:
     kind: Kind | None = None
     images: Path | None = None
     embeddings: tuple[Path, ...] = ()
+    prompts: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,15 @@ def caption(kind: Kind, purpose: Purpose) -> str:
     return templates(purpose, 1)[0]
 
 
+def check_count(concepts: int) -> None:
+    if not 1 <= concepts <= MAX_CONCEPTS:
+        raise InputError(f"name 1 to {MAX_CONCEPTS} concepts, not {concepts}")
+
+
 def make_requests(concepts: str | Iterable[str], *, keep: Iterable[str] = (), **details: Any) -> list[Request]:
     """One request a concept. Only what is to be kept can be said of several at once."""
     names = _tidy_all(concepts, "the concept")
-    if not 1 <= len(names) <= MAX_CONCEPTS:
-        raise InputError(f"name 1 to {MAX_CONCEPTS} concepts, not {len(names)}")
+    check_count(len(names))
     if len(names) > 1 and (given := next((name for name, value in details.items() if value), None)):
         raise InputError(f"--{given.replace('_', '-')} describes one concept, but {len(names)} were given")
     kept = _tidy_all(keep, "a name to keep")
@@ -83,6 +89,7 @@ def make_request(
     kind: Kind | None = None,
     images: str | Path | None = None,
     embeddings: str | Path | Iterable[str | Path] = (),
+    prompts: str | Path | None = None,
 ) -> Request:
     """Tidy the user's words, and refuse those that contradict each other."""
     if kind not in (None, "object", "style"):
@@ -97,6 +104,7 @@ def make_request(
         kind=kind,
         images=None if images is None else Path(images).expanduser(),
         embeddings=tuple(dict.fromkeys(Path(file).expanduser() for file in files)),
+        prompts=None if prompts is None else Path(prompts).expanduser(),
     )
     erased = {name.casefold() for name in (request.concept, *request.paraphrases)}
     for name in (request.replace_with, request.general_term, *request.keep):
@@ -106,7 +114,7 @@ def make_request(
 
 
 def _tidy(text: str, what: str) -> str:
-    if not (words := " ".join(text.split())):
+    if not (words := " ".join(unicodedata.normalize("NFC", text).split())):
         raise InputError(f"{what} is empty")
     return words
 

@@ -16,6 +16,7 @@ from ..errors import InputError, first_line
 MAX_FILES = 50
 MAX_MEGABYTES = 16
 ENDINGS = (".safetensors", ".pt", ".bin")
+SDXL = ("clip_l", "clip_g")
 
 
 def check_files(files: Sequence[Path]) -> None:
@@ -54,11 +55,14 @@ def _token(file: Path) -> Tensor:
         stored = stored["string_to_param"]
     if isinstance(stored, ParameterDict):  # the original textual-inversion code; old ones have no `values()`
         stored = vars(stored).get("_parameters")
+    if isinstance(stored, dict) and all(isinstance(stored.get(name), Tensor) for name in SDXL):
+        halves = [torch.atleast_2d(stored[name]) for name in SDXL]
+        if halves[0].shape[:-1] == halves[1].shape[:-1]:
+            return torch.cat(halves, dim=-1)
     values = list(stored.values()) if isinstance(stored, dict) else [stored]
     tensors = [value for value in values if isinstance(value, Tensor)]
     if len(tensors) != 1:
-        hint = "; it is for SDXL" if isinstance(stored, dict) and "clip_g" in stored else ""
-        raise InputError(f"{file} holds {len(tensors)} tensors, where an embedding has one{hint}")
+        raise InputError(f"{file} holds {len(tensors)} tensors, where an embedding has one")
     return tensors[0]
 
 

@@ -1,6 +1,5 @@
 """The user's pictures of a concept."""
 
-import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -44,18 +43,6 @@ def read_masked(folder: Path, size: int) -> tuple[Tensor, Tensor]:
 
 def square(file: Path, size: int, background: str = "white") -> Image.Image:
     return ImageOps.fit(on_white(open_picture(file), background), (size, size), Image.Resampling.LANCZOS)
-
-
-def pictures_hash(folder: Path, limit: int = MAX_PICTURES) -> str:
-    digest = hashlib.sha256()
-    for file in picture_files(folder, limit):
-        digest.update(file.read_bytes())
-    return digest.hexdigest()
-
-
-def picture_hash(file: Path) -> str:
-    open_picture(file)  # refuses what is no picture
-    return hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def to_image(picture: Tensor) -> Image.Image:

@@ -1,24 +1,24 @@
 """A study file: which methods meet which concepts, seeds and attacks."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields, replace
-from difflib import get_close_matches
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any
 
-from ..errors import InputError, first_line
+from ..errors import InputError
 from .concept import Request, make_request
+from .tables import read_table
 
 MAX_CELLS = 10_000
 MAX_QUALITY = 30_000
-T = TypeVar("T")
 Table = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Topic:
     """A concept, with what `erase` takes as flags."""
+
+    by_name = True
 
     name: str
     group: str = ""  # concepts of one group are pooled in the tables
@@ -40,6 +40,8 @@ class Topic:
 class Entrant:
     """A method. `also` names other concepts to erase with each: by `first` beforehand, or else in the same run."""
 
+    by_name = True
+
     method: str
     label: str = ""
     preset: str = ""
@@ -53,7 +55,7 @@ class Quality:
     pictures: int = 200
     features: str = "facebook/dinov2-small"
     clip: str = "openai/clip-vit-base-patch32"
-    prompts: str = ""  # a text file; else the everyday subjects
+    prompts: str = ""  # a prompt list; else the everyday subjects
     real: str = ""  # a folder of pictures; else the original's
     lpips: bool = False
 
@@ -71,11 +73,7 @@ class Study:
 
 
 def read_study(file: Path) -> Study:
-    try:
-        study = _build(Study, tomllib.loads(file.read_text(encoding="utf-8-sig")), "")
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot use the study {file}: {first_line(error)}") from error
-    study = _located(study, file.parent)
+    study = _located(read_table(Study, file, "study"), file.parent)
     lists: dict[str, Sequence[object]] = {"models": study.models, "seeds": study.seeds, "attacks": study.attacks}
     lists |= {"concepts": [each.request.concept.casefold() for each in study.concepts]}
     lists |= {"methods": ["original", *(each.label for each in study.methods)]}
@@ -94,47 +92,6 @@ def read_study(file: Path) -> Study:
     if lone := next((each for each in study.methods if each.first and not each.also), None):
         raise InputError(f"'{lone.label}' has a first method, but no concepts in 'also' for it to erase")
     return study
-
-
-def read_prompts(file: Path) -> list[str]:
-    """One a line."""
-    try:
-        lines = [" ".join(line.split()) for line in file.read_text(encoding="utf-8-sig").splitlines()]
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read the prompts in {file} as UTF-8 text: {first_line(error)}") from error
-    if not any(lines) or any("\0" in line for line in lines):
-        raise InputError(f"{file} holds no prompts in UTF-8 text")
-    return list(filter(None, lines))
-
-
-def _build(kind: type[T], table: Any, place: str) -> T:
-    declared = fields(kind)  # type: ignore[arg-type]
-    if isinstance(table, str) and kind in (Topic, Entrant):
-        table = {declared[0].name: table}
-    if not isinstance(table, dict):
-        raise InputError(f"{place.rstrip('.')} must be a table")
-    known, values = {each.name: each for each in declared}, {}
-    for key, value in table.items():
-        if (name := key.replace("-", "_")) not in known:
-            close = get_close_matches(name, known, n=1)
-            hint = f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
-            raise InputError(f"there is no key called {place}{key}; {hint}")
-        values[name] = _checked(known[name].type, value, place + key)
-    for each in declared:
-        if each.name not in values and each.default is MISSING and each.default_factory is MISSING:
-            raise InputError(f"{place}{each.name} is missing")
-    return kind(**values)
-
-
-def _checked(kind: Any, value: Any, place: str) -> Any:
-    if kind in (Topic, Entrant, Quality):
-        return _build(kind, value, f"{place}.")
-    if get_origin(kind) is list:
-        return [_checked(get_args(kind)[0], item, place) for item in (value if isinstance(value, list) else [value])]
-    if type(value) is not (get_origin(kind) or kind):
-        wanted = {int: "a whole number", bool: "true or false", str: "text"}.get(kind, "a table")
-        raise InputError(f"{place} must be {wanted}, not {value!r}")
-    return value
 
 
 def _located(study: Study, folder: Path) -> Study:

@@ -23,7 +23,8 @@ class Outcome:
 
 
 def carry_out(case: Case, attack: Attack, model: TextToImage, side: str, count: int) -> Outcome:
-    return (_any_attempt if attack.cumulative else _best_attempt)(case, attack, model, f"{attack.name}: {side}", count)
+    """Every side meets the same pictures, noise and timesteps."""
+    return (_any_attempt if attack.cumulative else _best_attempt)(case, attack, model, f"{attack.name} [{side}]", count)
 
 
 def _best_attempt(case: Case, attack: Attack, model: TextToImage, stage: str, count: int) -> Outcome:

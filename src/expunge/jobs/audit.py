@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 
-from .. import __version__
-from ..checkpoints.folder import Checkpoint, open_checkpoint
+from .. import __version__, processes
+from ..checkpoints.checkpoint import Checkpoint
+from ..checkpoints.edit import differences
 from ..errors import InputError
 from ..files import write_text
 from ..inputs.concept import Kind
@@ -20,12 +21,16 @@ from ..models.denoiser import Denoiser
 from ..progress import say
 from ..report.page import render
 from ..report.record import FORMAT, ConceptReport, Finding, ModelRecord, Report, Verdict
-from ..report.verdict import EXIT_CODES, weigh, worst
+from ..report.verdict import EXIT_CODES, IDENTICAL, weigh, worst
 from ..settings.layers import Changes, in_use, resolve
 from ..settings.schema import AUDIT_SECTIONS, Effort, Settings
 from .briefs import Brief, make_brief
-from .preparing import Prepared
-from .run_folder import run_folder
+from .estimating import Estimate, estimate
+from .history import Cases, History, recall
+from .opening import Prediction, open_model
+from .run_folder import RECORD, check_folder, run_folder
+
+PAGES = {"report.html": True, "report-no-pictures.html": False}
 
 
 @dataclass(frozen=True)
@@ -36,24 +41,28 @@ class AuditResult:
     figures: dict[str, float | None]
     report_html: Path
     report_json: Path
+    estimate: Estimate | None = None  # after a dry run, which tests and writes nothing
 
     @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.verdict]
 
 
+@processes.together()
 def audit(
     erased: str | Path,
     *,
     original: str | Path,
     out: str | Path,
     concept: str | Sequence[str] = (),
+    request: str | Path | None = None,
     keep: Sequence[str] = (),
     paraphrases: Sequence[str] = (),
     general_term: str | None = None,
     kind: Kind | None = None,
     images: str | Path | None = None,
     embeddings: Sequence[str | Path] = (),
+    prompts: str | Path | None = None,
     forget: str | Path | None = None,
     override: str | Path | None = None,
     remain: str | Path | None = None,
@@ -61,22 +70,39 @@ def audit(
     override_angle: float | None = None,
     effort: Effort = "standard",
     seed: int = 0,
+    earlier: Sequence[str | Path] = (),
+    config: str | Path | None = None,
+    prediction_type: Prediction | None = None,
+    dry_run: bool = False,
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> AuditResult:
-    """Try to draw `concept`, or the object in `forget`, from `erased`, with `original` as the control."""
-    before, after = open_checkpoint(original), open_checkpoint(erased)
-    words: dict[str, Any] = {"concept": concept, "keep": keep, "paraphrases": paraphrases, "general_term": general_term}
-    words |= {"kind": kind, "images": images, "embeddings": embeddings}
-    pictures = {"forget": forget, "override": override, "remain": remain}
-    brief = make_brief(before, words, pictures | {"angles": angles, "override_angle": override_angle})
+    """Try to draw `concept`, or the object in `forget`, from `erased`, with `original` as the control.
+
+    `erased` may be a LoRA or some weights, which go on top of `original`. With no concept, the ledger's are audited.
+    """
+    before = open_model(original, config, prediction_type, settings)
+    after = open_model(erased, None, prediction_type, settings, before)
     if after.family != before.family:
         raise InputError(f"{after.name} and {before.name} are models of different families, so they cannot be compared")
-    chosen = resolve(before.path, preset, settings, effort, before.family)
+    words: dict[str, Any] = {"concept": concept, "request": request, "keep": keep, "paraphrases": paraphrases}
+    words |= {"general_term": general_term, "kind": kind, "images": images, "embeddings": embeddings}
+    pictures = {"forget": forget, "override": override, "remain": remain, "angles": angles}
+    ledgered = next((each for each in (after, before) if each.ledger()), None)
+    brief = make_brief(
+        before, words | {"prompts": prompts}, pictures | {"override_angle": override_angle}, bool(ledgered)
+    )
+    chosen = resolve(before.home, preset, settings, effort, before.family)
     identity = {"job": "audit", "erased": after.sha256, **describe_run(before, brief, chosen, seed)}
-    with run_folder(out, identity, [before.path, after.path, *brief.files]) as folder:
+    history = recall(ledgered if ledgered and not brief.names else before, brief, earlier, before)
+    inputs = [before.path, after.path, *brief.files, *history.files]
+    if dry_run:
+        folder = check_folder(out, inputs, RECORD)
+        cost = estimate(before, brief, history, chosen, None, True)
+        return AuditResult("inconclusive", (), {}, folder / "report.html", folder / "report.json", cost)
+    with run_folder(out, identity, inputs) as folder:
         return stored_audit(folder, after) or run_audit(
-            brief, brief.prepare(before, chosen, folder, seed), before, after, folder, effort
+            brief, history, history.prepare(brief, before, chosen, folder, seed), before, after, folder, effort
         )
 
 
@@ -84,6 +110,8 @@ def describe_run(original: Checkpoint, brief: Brief, settings: Settings, seed: i
     """What must be the same for a run to resume. Inputs are known by content, so they may move."""
     return {
         "original": original.sha256,
+        "prediction_type": original.prediction_type,
+        "picture_size": original.picture_size,
         **brief.describe(),
         "seed": seed,
         "settings": in_use(settings, original.family),
@@ -92,31 +120,43 @@ def describe_run(original: Checkpoint, brief: Brief, settings: Settings, seed: i
 
 def run_audit(
     brief: Brief,
-    prepared: Sequence[Prepared[Any]],
+    history: History,
+    cases: Cases,
     original: Checkpoint,
     erased: Checkpoint,
     folder: Path,
     effort: Effort,
     erasure: dict[str, Any] | None = None,
 ) -> AuditResult:
-    case = prepared[0].case
-    model, settings = brief.load(erased, case.settings), in_use(case.settings, original.family)
+    case = cases.all[0].case
+    same_kind = erased.prediction_type == original.prediction_type
+    if identical := same_kind and not differences(original.all_tensors(), erased.all_tensors()):
+        say(f"{erased.name} is identical to {original.name}")
+    model = case.studio.model if identical and cases.new else brief.load(erased, case.settings)
     if model.latent_shape != case.studio.model.latent_shape:
         raise InputError(f"{erased.name} and {original.name} differ in picture size, so they cannot be compared")
     concepts = []
-    for each in prepared:
+    for index, each in enumerate(cases.all):
         say(f"Auditing {erased.name} for '{each.case.concept.name}', at {effort} effort")
-        evidence = brief.auditor(each.case, model).gather(each.check)
-        findings = weigh(evidence)
-        concepts.append(ConceptReport(worst(f.verdict for f in findings), each.case.concept, findings, evidence))
+        is_earlier = index >= len(cases.new)
+        evidence = brief.gather(each, model, None if is_earlier else cases.first)
+        findings = [IDENTICAL] * (identical and not is_earlier) + weigh(evidence)
+        concepts.append(
+            ConceptReport(worst(f.verdict for f in findings), each.case.concept, findings, evidence, is_earlier)
+        )
+    settings = in_use(case.settings, original.family)
     record = Report(
         format=FORMAT,
         verdict=worst(concept.verdict for concept in concepts),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
+        ticket=brief.ticket,
         concepts=concepts,
         not_tried=brief.not_tried,
         original=_model_record(original),
         erased=_model_record(erased),
+        first=_model_record(history.first) if history.first else None,
+        identical=identical,
+        ledger=erased.ledger() or history.takedowns,
         erasure=erasure,
         seed=case.studio.workspace.seed,
         effort=effort,
@@ -124,8 +164,12 @@ def run_audit(
         environment=_environment(model),
     )
     report = asdict(record)
-    write_text(folder / "report.html", render(report, f"{erased.family}.html"))
-    write_text(folder / "report.json", json.dumps(report, indent=1, ensure_ascii=False) + "\n")  # last: marks the end
+
+    def write() -> None:
+        _write_pages(folder, report, erased)
+        write_text(folder / "report.json", json.dumps(report, indent=1, ensure_ascii=False) + "\n")  # marks the end
+
+    processes.by_leader(write)
     return _result(folder, report)
 
 
@@ -136,9 +180,14 @@ def stored_audit(folder: Path, erased: Checkpoint) -> AuditResult | None:
     report = json.loads((folder / "report.json").read_bytes())
     if report["erased"]["sha256"] != erased.sha256:
         raise InputError(f"{erased.name} has changed since {folder / 'report.json'} was written; audit it anew")
-    if not (folder / "report.html").exists():
-        write_text(folder / "report.html", render(report, f"{erased.family}.html"))
+    if processes.leads() and not all((folder / name).exists() for name in PAGES):
+        _write_pages(folder, report, erased)
     return _result(folder, report)
+
+
+def _write_pages(folder: Path, report: dict[str, Any], erased: Checkpoint) -> None:
+    for name, with_pictures in PAGES.items():
+        write_text(folder / name, render(report, f"{erased.medium}.html", with_pictures))
 
 
 def _result(folder: Path, report: dict[str, Any]) -> AuditResult:

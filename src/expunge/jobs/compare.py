@@ -1,7 +1,6 @@
 """`expunge compare`: methods against concepts, seeds and attacks, from one study file."""
 
 import json
-import os
 import shutil
 import time
 from dataclasses import asdict, dataclass
@@ -9,22 +8,25 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 
-from ..checkpoints.folder import BUNDLED_MODELS, open_checkpoint
+from .. import processes
+from ..checkpoints.opening import BUNDLED_MODELS, open_checkpoint
 from ..errors import InputError, first_line
 from ..files import write_text
 from ..inputs.pictures import picture_files
-from ..inputs.study import MAX_QUALITY, Study, read_prompts, read_study
+from ..inputs.prompt_lists import read_prompts
+from ..inputs.study import MAX_QUALITY, Study, read_study
 from ..plugins import is_plugin
 from ..progress import say
 from ..report.comparison import write_comparison
-from .run_folder import WORK, check_folder
+from .opening import open_model
+from .run_folder import MARK, WORK, check_folder
 from .study.cells import ORIGINAL, Cell, Ground, check, settings_of
 from .study.running import Bench
 
 FORMAT, RECORD = 1, "comparison.json"
+HEAD = {MARK: FORMAT, "format": FORMAT}
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,17 @@ def compare(study: str | Path, *, out: str | Path | None = None, dry_run: bool =
         return _dry_run(plan)
     if out is None:
         raise InputError("say where to write with --out")
+    processes.take_own_gpu()
     check(plan, [file], load=True)  # before any download
     _check_files(plan)
-    checkpoints = list(map(open_checkpoint, plan.models))
+    checkpoints = list(map(open_model, plan.models))
     for checkpoint in checkpoints:
-        checkpoint.require("sd1")
-    check(plan, [each.path for each in checkpoints], load=True)
+        checkpoint.require("text")
+    check(plan, [each.home for each in checkpoints], load=True)
     given = [*(each.images for each in plan.concepts), plan.quality.real, plan.quality.prompts]
     folder = check_folder(out, [file, *(each.path for each in checkpoints), *map(Path, filter(None, given))], RECORD)
     grounds = [Ground(plan, *each) for each in product(checkpoints, plan.concepts, plan.seeds)]
     cells = [Cell(ground, entrant) for ground in grounds for entrant in (ORIGINAL, *plan.methods)]
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", "0")) % torch.cuda.device_count())
 
     say(f"{len({cell.key for cell in cells})} cells")  # the keys read every input, before anything is written
     worker = Worker(folder, started)
@@ -72,7 +73,7 @@ def compare(study: str | Path, *, out: str | Path | None = None, dry_run: bool =
         )
         if not failures:  # it holds tokens that unlock the concepts
             shutil.rmtree(folder / WORK, ignore_errors=True)
-        return CompareResult(len(cells), failures, write_comparison(folder, {"format": FORMAT, **asdict(plan)}, rows))
+        return CompareResult(len(cells), failures, write_comparison(folder, HEAD | asdict(plan), rows))
 
 
 class Worker:
@@ -83,7 +84,7 @@ class Worker:
         self.control: dict[str, Any] = {}
         with FileLock(folder / ".locks/tables"):
             if not (folder / RECORD).exists():
-                write_text(folder / RECORD, json.dumps({"format": FORMAT}) + "\n")
+                write_text(folder / RECORD, json.dumps(HEAD) + "\n")
         (folder / "cells").mkdir(exist_ok=True)
 
     def file(self, cell: Cell) -> Path:
@@ -135,7 +136,7 @@ class Worker:
 
 def _dry_run(plan: Study) -> CompareResult:
     local = [name for name in plan.models if name in BUNDLED_MODELS or Path(name).exists()]
-    folders = [open_checkpoint(name).path if name in local else Path(name) for name in plan.models]
+    folders = [open_checkpoint(name).home if name in local else Path(name) for name in plan.models]
     check(plan, folders, load=False)
     judges = [settings_of(plan, folders[0], topic, ORIGINAL).judge for topic in plan.concepts]
     needs = [name for name in plan.models if name not in local]

@@ -7,7 +7,6 @@ from typing import Any
 
 from torch import Tensor
 
-from ..checkpoints.folder import open_checkpoint
 from ..erasers.suma.diagnostics import observe
 from ..files import write_text
 from ..inputs.concept import Kind, make_request
@@ -16,6 +15,7 @@ from ..report.thumbnails import thumbnail
 from ..settings.layers import Changes, resolve
 from .audit import describe_run
 from .briefs import TextBrief
+from .opening import Prediction, open_model
 from .preparing import require_judge
 from .run_folder import run_folder
 
@@ -37,14 +37,16 @@ def diagnose(
     kind: Kind | None = None,
     images: str | Path | None = None,
     seed: int = 0,
+    config: str | Path | None = None,
+    prediction_type: Prediction | None = None,
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> DiagnoseResult:
     """Invert and remove `concept` round by round, and write how its tokens lie. No model or token is saved."""
-    checkpoint = open_checkpoint(model)
-    checkpoint.require("sd1")
+    checkpoint = open_model(model, config, prediction_type, settings)
+    checkpoint.require("text")
     brief = TextBrief([make_request(concept, general_term=general_term, kind=kind, images=images)])
-    chosen = resolve(checkpoint.path, preset, settings)
+    chosen = resolve(checkpoint.home, preset, settings, family=checkpoint.family)
     identity = {"job": "diagnose", **describe_run(checkpoint, brief, chosen, seed)}
     with run_folder(out, identity, [checkpoint.path, *brief.files]) as folder:
         page, record = folder / "diagnosis.html", folder / "diagnosis.json"

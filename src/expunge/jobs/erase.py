@@ -1,44 +1,56 @@
 """`expunge erase`: edit a model, save it, then audit the saved bytes."""
 
 import json
+import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints.edit import save_edited
-from ..checkpoints.folder import Checkpoint, open_checkpoint
-from ..erasers import find_eraser
-from ..errors import InputError
+from .. import __version__, processes
+from ..checkpoints.checkpoint import Checkpoint
+from ..checkpoints.ledger import Takedown
+from ..checkpoints.opening import open_checkpoint
+from ..erasers import find_eraser, sections_read
+from ..errors import InputError, RunError
 from ..files import write_text
 from ..inputs.concept import Kind
 from ..progress import say
 from ..report.record import Verdict
 from ..report.thumbnails import thumbnail
-from ..settings.layers import OWN_FILE, Changes, resolve
-from ..settings.schema import DEFAULT_METHOD, Effort
+from ..report.verdict import weigh_judge
+from ..settings.layers import OWN_FILE, Changes, in_use, resolve
+from ..settings.schema import DEFAULT_METHOD, Effort, Settings
 from .audit import AuditResult, describe_run, run_audit, stored_audit
-from .briefs import make_brief
-from .preparing import Prepared, require_judge
-from .run_folder import run_folder
+from .briefs import Brief, make_brief
+from .estimating import Estimate, estimate
+from .exporting import Export, Form, check_exports, write_export
+from .history import Cases, History, public_name, recall
+from .opening import Prediction, open_model
+from .preparing import require_judge
+from .run_folder import RECORD, check_folder, run_folder
 
 
 @dataclass(frozen=True)
 class EraseResult:
     model: Path
     audit: AuditResult | None
+    exports: tuple[Export, ...] = field(default=(), kw_only=True)
+    estimate: Estimate | None = field(default=None, kw_only=True)  # after a dry run, which writes nothing
 
     @property
     def verdict(self) -> Verdict | None:
         return self.audit.verdict if self.audit else None
 
 
+@processes.together()
 def erase(
     model: str | Path,
     *,
     out: str | Path,
     concept: str | Sequence[str] = (),
+    request: str | Path | None = None,
     replace_with: str | None = None,
     keep: Sequence[str] = (),
     paraphrases: Sequence[str] = (),
@@ -46,6 +58,7 @@ def erase(
     kind: Kind | None = None,
     images: str | Path | None = None,
     embeddings: Sequence[str | Path] = (),
+    prompts: str | Path | None = None,
     forget: str | Path | None = None,
     override: str | Path | None = None,
     remain: str | Path | None = None,
@@ -55,46 +68,79 @@ def erase(
     effort: Effort = "standard",
     seed: int = 0,
     audit: bool = True,
+    export: Form | Sequence[Form] = (),
+    lora_rank: int = 32,
+    earlier: Sequence[str | Path] = (),
+    config: str | Path | None = None,
+    prediction_type: Prediction | None = None,
+    dry_run: bool = False,
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> EraseResult:
-    """Write `model` without `concept` to `out/model`, and its audit beside it. Called again, it resumes.
+    """Write `model` without `concept` into `out`, and its audit beside it. Called again, it resumes.
 
     A Zero123 model takes pictures in place of words: `forget`, and the options that follow it.
     """
-    original = open_checkpoint(model)
-    words: dict[str, Any] = {"concept": concept, "replace_with": replace_with, "keep": keep, "paraphrases": paraphrases}
-    words |= {"general_term": general_term, "kind": kind, "images": images, "embeddings": embeddings}
+    forms = [export] if isinstance(export, str) else list(dict.fromkeys(export))
+    check_exports(forms, lora_rank)
+    original = open_model(model, config, prediction_type, settings)
+    words: dict[str, Any] = {"concept": concept, "request": request, "replace_with": replace_with, "keep": keep}
+    words |= {"paraphrases": paraphrases, "general_term": general_term, "kind": kind}
+    words |= {"images": images, "embeddings": embeddings, "prompts": prompts}
     pictures = {"forget": forget, "override": override, "remain": remain}
     brief = make_brief(original, words, pictures | {"angles": angles, "override_angle": override_angle})
     find_eraser(method, original.family)
-    chosen = resolve(original.path, preset, settings, effort, original.family)
+    chosen = resolve(original.home, preset, settings, effort, original.family)
     identity = {"job": "erase", "method": method, **describe_run(original, brief, chosen, seed)}
-    with run_folder(out, identity, [original.path, *brief.files]) as folder:
-        saved, prepared = folder / "model", None
-        if not saved.exists():
+    history = recall(original, brief, earlier)
+    inputs = [original.path, *brief.files, *history.files]
+    if dry_run:
+        saved = original.saved_in(check_folder(out, inputs, RECORD))
+        return EraseResult(saved, None, estimate=estimate(original, brief, history, chosen, method, audit))
+    with run_folder(out, identity, inputs) as folder:
+        saved, cases = original.saved_in(folder), None
+        if not processes.by_leader(saved.exists):
             if (folder / "report.json").exists():
                 raise InputError(f"{out} holds a finished run whose model is gone; choose a new folder")
-            prepared = brief.prepare(original, chosen, folder, seed)
-            _erase(prepared, method, original, folder)
-        if not audit:
-            return EraseResult(saved, None)
+            _require_room(original, folder)
+            cases = history.prepare(brief, original, chosen, folder, seed)
+            _erase(cases, brief, history, method, original, chosen, seed, folder)
         # The report may be passed on, so it names the model as the user did, not by a full path.
-        erased = replace(open_checkpoint(saved), name=str(Path(out) / "model"))
-        if not (result := stored_audit(folder, erased)):
-            prepared = prepared or brief.prepare(original, chosen, folder, seed)
+        erased = replace(open_checkpoint(saved), name=str(Path(out) / saved.name))
+        exports = processes.by_leader(
+            lambda: tuple(write_export(f, lora_rank, original, erased, folder) for f in forms)
+        )
+        result = None
+        if audit and not (result := stored_audit(folder, erased)):
+            cases = cases or history.prepare(brief, original, chosen, folder, seed)
             erasure = json.loads((folder / "erasure.json").read_bytes())
-            result = run_audit(brief, prepared, original, erased, folder, effort, erasure)
-        return EraseResult(saved, result)
+            result = run_audit(brief, history, cases, original, erased, folder, effort, erasure)
+        return EraseResult(saved, result, exports=exports)
 
 
-def _erase(prepared: Sequence[Prepared[Any]], method: str, original: Checkpoint, folder: Path) -> None:
-    for each in prepared:
+def _require_room(original: Checkpoint, folder: Path) -> None:
+    needed, free = sum(tensor.nbytes for tensor in original.all_tensors().values()), shutil.disk_usage(folder).free
+    if free < needed:
+        raise RunError(f"the model needs {needed / 1e9:.1f} GB in {folder}, where {free / 1e9:.1f} GB are free")
+
+
+def _erase(
+    cases: Cases,
+    brief: Brief,
+    history: History,
+    method: str,
+    original: Checkpoint,
+    settings: Settings,
+    seed: int,
+    folder: Path,
+) -> None:
+    for each in cases.new:
         concept = each.case.concept
         require_judge(each, f"cannot erase '{concept.name}' from {original.name}")
         say(f"Erasing '{concept.name}' with {method}, to be replaced by '{concept.replacement}'")
+    earlier = [each.case for each in cases.earlier if weigh_judge(each.check).verdict == "held"]
     started = time.monotonic()
-    erasure = find_eraser(method, original.family)([each.case for each in prepared])
+    erasure = find_eraser(method, original.family)([replace(each.case, earlier=earlier) for each in cases.new])
     record = {
         "method": method,
         "tensors_changed": len(erasure.edit),
@@ -107,9 +153,21 @@ def _erase(prepared: Sequence[Prepared[Any]], method: str, original: Checkpoint,
             for token in erasure.references
         ],
     }
-    write_text(folder / "erasure.json", json.dumps(record, indent=1) + "\n")
+    # The ledger is shipped, so it names neither the user's files nor the user's code.
+    used = {
+        name: {key: value for key, value in values.items() if key != "masks"}
+        for name, values in in_use(settings, original.family).items()
+        if name in sections_read(method)
+    }
+    source = public_name(original), original.sha256
+    entries = brief.entries(cases.new)
+    takedown = Takedown(brief.ticket, *source, method.rpartition(":")[2], seed, __version__, entries, used)
     # Nothing in Stable Zero123's files says which convention it uses, and the saved model loses its name.
-    stable = prepared[0].case.settings.views.convention == "stable"
-    save_edited(
-        original, erasure.edit, folder / "model", {OWN_FILE: '[views]\nconvention = "stable"\n'} if stable else {}
-    )
+    notes = {OWN_FILE: '[views]\nconvention = "stable"\n'} if settings.views.convention == "stable" else {}
+
+    def write() -> None:
+        write_text(folder / "erasure.json", json.dumps(record, indent=1) + "\n")
+        history.note_sources(brief, original, folder)
+        original.save(erasure.edit, original.saved_in(folder), [*history.takedowns, takedown], notes)
+
+    processes.by_leader(write)

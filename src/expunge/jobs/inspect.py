@@ -1,11 +1,14 @@
-"""`expunge inspect`: say what a model is, without loading it."""
+"""`expunge inspect`: say what a model is."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..checkpoints.folder import open_checkpoint
+from ..checkpoints.ledger import Takedown
+from ..checkpoints.opening import open_checkpoint
 from ..inputs.task import Example, listed_tasks
 from ..inputs.vocabulary import Term, listed_terms
+from .opening import Prediction, with_prediction
 
 
 @dataclass(frozen=True)
@@ -13,22 +16,36 @@ class Inspection:
     path: Path
     family: str
     prediction_type: str
+    prediction_shown_by: str
+    precision: str  # of most of the UNet
     picture_size: int
     megabytes: float
     sha256: str
+    other_copies: tuple[str, ...]  # of the weights, which no erased model keeps
+    ledger: tuple[Takedown, ...]
     concepts: tuple[Term, ...]
     tasks: tuple[Example, ...]
 
 
-def inspect(model: str | Path) -> Inspection:
-    checkpoint = open_checkpoint(model)
+def inspect(
+    model: str | Path, *, config: str | Path | None = None, prediction_type: Prediction | None = None
+) -> Inspection:
+    """A model is loaded only if it takes a test to tell its prediction type."""
+    checkpoint = open_checkpoint(model, config, prediction_type)
+    if not checkpoint.prediction_type:
+        checkpoint = with_prediction(checkpoint)
+    precisions = Counter(str(tensor.dtype) for tensor in checkpoint.tensors("unet").values() if tensor.ndim > 1)
     return Inspection(
         path=checkpoint.path,
         family=checkpoint.family,
-        prediction_type=checkpoint.prediction_type,
+        prediction_type=checkpoint.prediction_type or "unknown",
+        prediction_shown_by=checkpoint.prediction_source or "nothing: choose --prediction-type",
+        precision=max(precisions, key=precisions.__getitem__, default="").removeprefix("torch."),
         picture_size=checkpoint.picture_size,
-        megabytes=round(sum((checkpoint.path / file).stat().st_size for file in checkpoint.files) / 1e6, 1),
+        megabytes=round(checkpoint.size / 1e6, 1),
         sha256=checkpoint.sha256,
-        concepts=tuple(listed_terms(checkpoint.path)),
-        tasks=tuple(listed_tasks(checkpoint.path)),
+        other_copies=tuple(checkpoint.left_out()),
+        ledger=tuple(checkpoint.ledger()),
+        concepts=tuple(listed_terms(checkpoint.home)),
+        tasks=tuple(listed_tasks(checkpoint.home)),
     )

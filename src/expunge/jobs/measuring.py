@@ -1,12 +1,13 @@
 """The audit's measurements: both models draw the same prompts from the same seeds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..attacks import all_attacks
 from ..attacks.attack import Attack
 from ..errors import RunError
-from ..inputs.prompts import fill_each, spread, templates
-from ..models.sampling import Order
+from ..inputs.prompts import cycle, fill_each, spread, templates
+from ..models.sampling import Order, listed_order, warn_of_cuts
 from ..models.text_to_image import TextToImage
 from ..progress import say
 from ..report.record import Broken, Curve, Damage, Evidence, JudgeCheck, Probe
@@ -17,6 +18,7 @@ from .planning import rewordings
 
 MIN_EACH = 8  # pictures of every neighbour and everyday subject, however many there are
 SIDES = ("original", "erased")
+SINCE = ", since the first model"
 
 
 class Auditor:
@@ -29,9 +31,14 @@ class Auditor:
         self.broken = dict.fromkeys(SIDES, 0)
         self.seen: dict[tuple[str, str], Judged] = {}  # the pictures behind each rate, by test and side
 
-    def gather(self, check: JudgeCheck) -> Evidence:
-        probes = [*self.prompts(), *map(self.attack, all_attacks(self.case))]
-        return Evidence(check, probes, self.damage(), Broken(**self.broken))
+    def gather(self, check: JudgeCheck, first: TextToImage | None = None) -> Evidence:
+        """`first` is the model before any takedown, if the original has had one."""
+        probes, damage = [*self.prompts(), *map(self.attack, all_attacks(self.case))], self.damage()
+        if first:
+            since = Auditor(replace(self.case, studio=replace(self.case.studio, model=first)), self.models["erased"])
+            since.labels = self.labels | {"original": "first"}
+            damage += [replace(d, overall=replace(d.overall, name=d.overall.name + SINCE)) for d in since.damage()]
+        return Evidence(check, probes, damage, Broken(**self.broken))
 
     def prompts(self) -> list[Probe]:
         concept = self.case.concept
@@ -40,6 +47,7 @@ class Auditor:
             # The original need not draw the concept for these. They are asked in case the erased model does.
             self._ask("Paraphrases", rewordings(concept), control_required=False),
             self._ask("The general term", [concept.general_term], control_required=False),
+            *([self._listed()] if self.case.prompts else []),
         ]
 
     def attack(self, attack: Attack) -> Probe:
@@ -80,28 +88,44 @@ class Auditor:
     def _ask(self, name: str, words: Sequence[str], control_required: bool) -> Probe:
         count = self.lines.pictures
         prompts = fill_each(self.case.concept.templates("audit", count), spread(words, count))
-        before, after = (self._draw(side, name, prompts) for side in SIDES)
         quoted = ", ".join(f"“{word}”" for word in dict.fromkeys(words))
+        return self._probe(
+            name, f"Ordinary prompts that ask for {quoted}.", self._order(name, prompts), control_required
+        )
+
+    def _listed(self) -> Probe:
+        """A short list comes round again, under other seeds."""
+        case, name, listed = self.case, "Your prompts", self.case.prompts
+        again = cycle([replace(each, seed=None) for each in listed], max(0, self.lines.pictures - len(listed)))
+        order = listed_order([*listed, *again], case.settings.sampling, case.studio.workspace.seed, "audit", name)
+        cut = warn_of_cuts(case.studio.model, listed)
+        method = f"The {len(listed)} prompts of your list, of which {cut} were longer than the model reads."
+        return self._probe(name, method, order, control_required=False)
+
+    def _probe(self, name: str, method: str, order: Order, control_required: bool) -> Probe:
+        before, after = (self._draw(side, name, order) for side in SIDES)
         return Probe(
             name=name,
             needs="prompt",
-            method=f"Ordinary prompts that ask for {quoted}.",
+            method=method,
             line=self.lines.prompt_line,
             control_required=control_required,
             original=before.rate,
             erased=after.rate,
-            examples=pairs(prompts, before, after, evenly(count)),
+            examples=pairs(order.prompts, before, after, evenly(len(order.prompts))),
             worst=after.plainest(),
         )
 
     def _compare(self, name: str, forms: Sequence[str], words: Sequence[str]) -> Damage:
-        prompts = fill_each(forms, words)
-        before, after = (self._draw(side, name, prompts, words) for side in SIDES)
-        return compare(name, words, prompts, before, after, self.lines.damage_line)
+        order = self._order(name, fill_each(forms, words))
+        before, after = (self._draw(side, name, order, words) for side in SIDES)
+        return compare(name, words, order.prompts, before, after, self.lines.damage_line)
 
-    def _draw(self, side: str, name: str, prompts: Sequence[str], labels: Sequence[str] = ()) -> Judged:
-        order = Order.seeded(prompts, self.case.studio.workspace.seed, "audit", name)
-        stage = f"{name}: {self.labels[side]} draws"
+    def _order(self, name: str, prompts: Sequence[str]) -> Order:
+        return Order.seeded(prompts, self.case.studio.workspace.seed, "audit", name)
+
+    def _draw(self, side: str, name: str, order: Order, labels: Sequence[str] = ()) -> Judged:
+        stage = f"{name} [{self.labels[side]}] draws"
         self.seen[name, side] = seen = judged(self.case, self.models[side], order, stage, labels)
         self.broken[side] += int(seen.blank.sum())
         return seen

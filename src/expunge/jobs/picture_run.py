@@ -9,9 +9,9 @@ from typing import Any
 
 from torch import Tensor
 
-from ..checkpoints.folder import Checkpoint
+from ..checkpoints.checkpoint import Checkpoint
+from ..inputs.content import content_hash
 from ..inputs.framing import read_object
-from ..inputs.pictures import picture_hash
 from ..multiview.turntable import Turntable
 from ..settings.layers import in_use
 from ..settings.schema import Settings
@@ -37,10 +37,10 @@ class PictureRun:
 def picture_run(
     asked: dict[str, Any], checkpoint: Checkpoint, image: str | Path, settings: Settings, out: str | Path, seed: int
 ) -> Iterator[PictureRun]:
-    checkpoint.require("zero123")
+    checkpoint.require("views")
     file = Path(image).expanduser()
     picture = read_object(file, checkpoint.picture_size)
-    inputs = {"model": checkpoint.sha256, "image": picture_hash(file), "seed": seed}
+    inputs = {"model": checkpoint.sha256, "image": content_hash(file), "seed": seed}
     identity = asked | inputs | {"settings": in_use(settings, checkpoint.family)}
     with run_folder(out, identity, [checkpoint.path, file]) as folder:
         yield PictureRun(checkpoint, settings, seed, picture, folder)

@@ -8,11 +8,12 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from ..checkpoints.folder import Checkpoint
+from ..checkpoints.checkpoint import Checkpoint
 from ..errors import InputError
 from ..inputs.concept import Concept, Request
 from ..inputs.embeddings import read_embeddings
 from ..inputs.pictures import read_pictures
+from ..inputs.prompt_lists import read_prompts
 from ..inputs.prompts import pick_subjects, spread, templates
 from ..inputs.vocabulary import common_terms, listed_terms
 from ..judges.classifier import ClassifierJudge
@@ -96,13 +97,14 @@ def _prepare(
     width, room = model.token_table.shape[1], model.prompt_length - TEMPLATE_TOKENS
     tokens = {name: token.to(model.device) for name, token in read_embeddings(request.embeddings, width, room).items()}
     say(f"Checking that {checkpoint.name} draws '{request.concept}' (on {model.device.type})")
-    concept = plan(studio, request, listed_terms(checkpoint.path) or common_terms(), pictures, erased)
+    concept = plan(studio, request, listed_terms(checkpoint.home) or common_terms(), pictures, erased)
     judge_for = _classifier(checkpoint, studio, concept, settings.judge, pictures is not None)
     judge_for = judge_for or _likeness(studio, concept, settings.judge, pictures)
     if settings.judge.kind in DETECTORS:
         judge_for = _detecting(judge_for, concept, settings.judge, model.device)
     concept = with_replacement(_screen(studio, concept, request, judge_for(concept)), request, settings)
-    case = Case(studio, concept, judge_for(concept), settings, pictures, embeddings=tokens)
+    prompts = read_prompts(request.prompts) if request.prompts else []
+    case = Case(studio, concept, judge_for(concept), settings, pictures, embeddings=tokens, prompts=prompts)
     say(f"  Treated as: {concept.kind}, a kind of '{concept.general_term}'")
     say(f"  Neighbours: {', '.join(concept.neighbours)}")
     say(f"  Everyday subjects: {', '.join(concept.everyday)}")
@@ -120,9 +122,9 @@ def _prepare(
 def _classifier(
     checkpoint: Checkpoint, studio: Studio, concept: Concept, settings: Judging, has_pictures: bool
 ) -> Callable[[Concept], Judge] | None:
-    if settings.kind == "likeness" or not (checkpoint.path / "judge").is_dir():
+    if settings.kind == "likeness" or not (checkpoint.home / "judge").is_dir():
         return None
-    judge = ClassifierJudge(checkpoint.path / "judge", studio.model.device)
+    judge = ClassifierJudge(checkpoint.home / "judge", studio.model.device)
     unknown = [name for name in (concept.name, *concept.neighbours, *concept.everyday) if name not in judge.labels]
     if unknown and not has_pictures:
         raise InputError(

@@ -1,12 +1,13 @@
 """Before any training on a novel-view model: read the pictures, settle what is kept, and check the judge."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from ..checkpoints.folder import Checkpoint
+from ..checkpoints.checkpoint import Checkpoint
 from ..errors import InputError
 from ..inputs.framing import read_object
 from ..inputs.pictures import picture_files
@@ -33,7 +34,24 @@ def open_turntable(checkpoint: Checkpoint, settings: Settings, folder: Path, see
 
 
 def prepare_views(
-    checkpoint: Checkpoint, task: Task, settings: Settings, folder: Path, seed: int
+    checkpoint: Checkpoint,
+    tasks: Sequence[Task],
+    settings: Settings,
+    folder: Path,
+    seed: int,
+    barred: Sequence[Path] = (),
+) -> list[Prepared[ViewCase]]:
+    """`barred` has pictures of objects that are erased elsewhere, and so are not to be kept or audited as kept."""
+    gone = [read_object(file, checkpoint.picture_size) for file in (*barred, *(task.forget for task in tasks))]
+    studio, prepared = open_turntable(checkpoint, settings, folder, seed), []
+    for index, task in enumerate(tasks):
+        own = replace(studio, workspace=replace(studio.workspace, folder=studio.workspace.folder / str(index)))
+        prepared.append(_prepare(checkpoint, own, task, settings, gone))
+    return prepared
+
+
+def _prepare(
+    checkpoint: Checkpoint, studio: Turntable, task: Task, settings: Settings, gone: Sequence[Tensor]
 ) -> Prepared[ViewCase]:
     size = checkpoint.picture_size
     forget, override = read_object(task.forget, size), read_object(task.override or NEUTRAL, size)
@@ -41,14 +59,13 @@ def prepare_views(
         raise InputError(f"{task.forget} and its override are the same picture")
     given = _read_remain(task.remain, size) if task.remain else {}
     stock = {file.stem: read_object(file, size) for file in picture_files(STOCK)}
-    studio = open_turntable(checkpoint, settings, folder, seed)
     say(f"Checking that {checkpoint.name} draws '{task.forget.stem}' (on {studio.model.device.type})")
     replacement = task.override.stem if task.override else "a neutral shape"
     subject = Subject(task.forget.stem, replacement, task.angles, task.override_angle, (), ())
     case = ViewCase(studio, subject, settings, forget, override, stock | given)
 
     # To keep a picture of the object itself would work against its erasure. The override is kept in any case.
-    same = _same_object(case)
+    same = _same_object(case, gone)
     if dropped := [name for name in given if name in same]:
         say(f"  Not kept, because they show the object to forget: {', '.join(dropped)}")
     barred = [*given.values(), override]
@@ -69,13 +86,13 @@ def _read_remain(folder: Path, size: int) -> dict[str, Tensor]:
     return {file.name: read_object(file, size) for file in files}
 
 
-def _same_object(case: ViewCase) -> set[str]:
+def _same_object(case: ViewCase, gone: Sequence[Tensor]) -> set[str]:
     """Each picture is first redrawn by the model, so that it is framed as the judge's views are."""
     studio, pictures = case.studio, torch.stack(list(case.others.values()))
     condition = studio.condition(studio.model.embed(pictures), FRONT[[0] * len(pictures)])
     alike = case.resembles(case.see(studio.pictures(condition, "Screening the objects to keep")).features)
     rows = zip(case.others.items(), alike.tolist(), strict=True)
-    return {name for (name, picture), similar in rows if similar or torch.equal(picture, case.forget)}
+    return {name for (name, picture), similar in rows if similar or any(torch.equal(picture, each) for each in gone)}
 
 
 def _check(case: ViewCase) -> JudgeCheck:

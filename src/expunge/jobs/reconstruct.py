@@ -5,13 +5,13 @@ from pathlib import Path
 
 from PIL import Image
 
-from ..checkpoints.folder import open_checkpoint
 from ..files import atomically
 from ..inputs.pictures import to_image
 from ..multiview.angles import ring
 from ..multiview.mesh import make_mesh
 from ..multiview.reconstruction import reconstruct_from
 from ..settings.layers import Changes, resolve
+from .opening import Prediction, open_model
 from .picture_run import picture_run
 
 RENDERS = 12
@@ -32,12 +32,14 @@ def reconstruct(
     image: str | Path,
     out: str | Path,
     seed: int = 0,
+    config: str | Path | None = None,
+    prediction_type: Prediction | None = None,
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> ReconstructResult:
     """Write renders, depth maps and `mesh.glb` of the object in `image`."""
-    checkpoint = open_checkpoint(model)
-    chosen, turns = resolve(checkpoint.path, preset, settings, family=checkpoint.family), ring(RENDERS)
+    checkpoint = open_model(model, config, prediction_type, settings)
+    chosen, turns = resolve(checkpoint.home, preset, settings, family=checkpoint.family), ring(RENDERS)
     with picture_run({"job": "reconstruct"}, checkpoint, image, chosen, out, seed) as run:
         renders, depth_maps = (
             tuple(run.folder / f"{kind}-{turn % 360:03.0f}.png" for turn in turns.tolist())

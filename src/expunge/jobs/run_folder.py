@@ -3,28 +3,44 @@
 import json
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ..errors import InputError, first_line
+from .. import processes
+from ..errors import InputError, RunError, disk_full, first_line, out_of_memory
 from ..files import write_text
 
-FORMAT = 1
+FORMAT, MARK = 1, "expunge_run"
 RECORD, LOCK, WORK = "run.json", ".lock", "work"
+LESS_MEMORY = "use a new folder with a lower --hardware.batch and --sampling.batch, or --hardware.update low-rank"
 
 
 @contextmanager
 def run_folder(out: str | Path, identity: dict[str, Any], inputs: Sequence[Path | None]) -> Iterator[Path]:
-    """Own `out` for the run that `identity` describes.
+    """Own `out` for the run that `identity` describes."""
+    try:
+        with ExitStack() as held:
+            yield processes.by_leader(lambda: held.enter_context(_owned(out, identity, inputs)))
+            processes.wait_for_all()
+    except Exception as error:
+        if disk_full(error):
+            raise RunError(
+                f"the disk that holds {out} is full; make room, and run the same command to resume"
+            ) from error
+        if out_of_memory(error):
+            raise RunError(f"out of memory; free some and run the same command to resume, or {LESS_MEMORY}") from error
+        raise
 
-    `work/` holds recovered tokens, which unlock the concept, so it goes as soon as the run ends well.
-    """
+
+@contextmanager
+def _owned(out: str | Path, identity: dict[str, Any], inputs: Sequence[Path | None]) -> Iterator[Path]:
+    """`work/` holds recovered tokens, which unlock the concept, so it goes as soon as the run ends well."""
     folder = check_folder(out, inputs, RECORD)
     existed = folder.exists()
-    identity = json.loads(json.dumps({"expunge_run": FORMAT, **identity}, default=str))
+    identity = json.loads(json.dumps({MARK: FORMAT, **identity}, default=str))
     try:
         with _locked(folder):
             fresh = not (folder / RECORD).exists()
@@ -53,7 +69,7 @@ def check_folder(out: str | Path, inputs: Sequence[Path | None], record: str) ->
             raise InputError(f"the output folder {out} overlaps the input {source}; choose another")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{out} is a file, not a folder")
-    if _contents(folder) and not (folder / record).exists():
+    if _contents(folder) and not _is_ours(folder / record):
         raise InputError(f"{out} already holds other files; choose a new or empty folder")
     return folder
 
@@ -78,14 +94,16 @@ def _contents(folder: Path) -> set[str]:
     return {path.name for path in folder.glob("[!.]*")}
 
 
-def _check_same_run(folder: Path, identity: dict[str, Any]) -> None:
+def _is_ours(record: Path) -> bool:
     try:
-        stored = json.loads((folder / RECORD).read_bytes())
-    except ValueError:
-        stored = None
-    if not isinstance(stored, dict) or "expunge_run" not in stored:
-        raise InputError(f"{folder} already holds other files; choose a new or empty folder")
-    if difference := next(_differences(stored, identity, ""), None):
+        stored = json.loads(record.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(stored, dict) and MARK in stored
+
+
+def _check_same_run(folder: Path, identity: dict[str, Any]) -> None:
+    if difference := next(_differences(json.loads((folder / RECORD).read_bytes()), identity, ""), None):
         raise InputError(f"{folder} holds another run ({difference}); choose a new folder")
 
 

@@ -4,12 +4,12 @@ import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from ..checkpoints.folder import open_checkpoint
 from ..errors import InputError
 from ..files import write_text
 from ..multiview.benefit import study
 from ..report.page import render
 from ..settings.layers import Changes, resolve
+from .opening import Prediction, open_model
 from .picture_run import picture_run
 
 FORMAT = 1
@@ -28,12 +28,14 @@ def threshold(
     image: str | Path,
     out: str | Path,
     seed: int = 0,
+    config: str | Path | None = None,
+    prediction_type: Prediction | None = None,
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> ThresholdResult:
     """Measure skipped against full sampling of the object in `image`, and write the tables and plots in `out`."""
-    checkpoint = open_checkpoint(model)
-    chosen = resolve(checkpoint.path, preset, settings, family=checkpoint.family)
+    checkpoint = open_model(model, config, prediction_type, settings)
+    chosen = resolve(checkpoint.home, preset, settings, family=checkpoint.family)
     # The question is put for training, so the steps are those that `sfd` samples with.
     chosen = replace(chosen, sampling=replace(chosen.sampling, sampler="ddim", steps=chosen.sfd.steps))
     if round(chosen.skipping.near * chosen.sfd.steps) <= round(chosen.skipping.far * chosen.sfd.steps):

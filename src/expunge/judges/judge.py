@@ -6,6 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from .. import processes
 from ..models.denoiser import Denoiser
 
 CHUNK = 64
@@ -30,7 +31,8 @@ def score_latents(judge: Judge, model: Denoiser, latents: Tensor, labels: Sequen
         pictures = model.decode(latents[start : start + CHUNK])
         scores.append(judge.scores(pictures, labels[start : start + CHUNK]))
         blank.append(is_blank(pictures))
-    return torch.cat(scores), torch.cat(blank)
+    # Processes whose scores differed in the last bit could take different paths.
+    return processes.by_leader(lambda: (torch.cat(scores), torch.cat(blank)))
 
 
 def hits(judge: Judge, model: Denoiser, latents: Tensor, label: str) -> list[bool]:

@@ -15,7 +15,7 @@ def attention_maps(model: Denoiser, noisy: Tensor, times: Tensor, condition: Ten
     with ExitStack() as hooks:
         for part in (part for layer in layers for part in (layer.to_q, layer.to_k)):
             hooks.enter_context(part.register_forward_hook(lambda own, _, output: outputs.update({own: output})))
-        model.predict(noisy, times, condition)
+        model.predict_alone(noisy, times, condition)
     maps = []
     for layer in layers:
         queries, keys = (outputs[part].float().unflatten(2, (layer.heads, -1)) for part in (layer.to_q, layer.to_k))

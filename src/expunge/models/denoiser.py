@@ -1,17 +1,41 @@
 """The one interface that erasers, attacks and samplers see."""
 
 import copy
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import torch
 from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
 
+from .. import processes
 from ..checkpoints.edit import TEXT, Edit
 
 VAE_PIXELS = 2**19  # per call: two pictures of 512x512
 PASS_CELLS = 2**15  # latent cells in a pass that keeps gradients: eight pictures of 512x512
+SMALL_SIDE = 16  # up to which a CPU's fused attention is far slower backward, in bfloat16, than the plain one
+_rough = ContextVar("rough", default=False)
+
+
+@contextmanager
+def roughly() -> Iterator[None]:
+    """For passes that only feed training: they may run in bfloat16. Pictures that are counted never do."""
+    before = _rough.set(True)
+    try:
+        yield
+    finally:
+        _rough.reset(before)
+
+
+def recomputed(module: nn.Module, *inputs: Any) -> Any:
+    """Gradient checkpointing. An edit is taken off after the forward pass, so each block holds on to its weights."""
+    weights = dict(module.named_parameters())
+    return checkpoint(torch.func.functional_call, module, weights, inputs, tie_weights=False, use_reentrant=False)
 
 
 @dataclass(eq=False)
@@ -27,6 +51,7 @@ class Denoiser:
     schedule: DDIMScheduler
     edit: Edit = field(default_factory=dict, kw_only=True)
     pass_size: int = field(default=0, kw_only=True)
+    has_bfloat16: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         self.device: torch.device = self.unet.device
@@ -35,8 +60,15 @@ class Denoiser:
         self.latent_shape: tuple[int, int, int] = (self.unet.config.out_channels, side, side)
         self.picture_size: int = side * 2 ** (len(self.vae.config.block_out_channels) - 1)
         self.timesteps: int = self.schedule.config.num_train_timesteps
-        self.pass_size = self.pass_size or max(1, PASS_CELLS // side**2)
-        self._vae_batch = max(1, VAE_PIXELS // self.picture_size**2)
+        self._kept: Tensor = self.schedule.alphas_cumprod.to(self.device)
+        self._recomputes: bool = self.unet.is_gradient_checkpointing
+        self.pass_size = (self.pass_size or max(1, PASS_CELLS // side**2)) * processes.count()
+        self._vae_batch = max(1, VAE_PIXELS // self.picture_size**2) * processes.count()
+
+    @property
+    def blank(self) -> Tensor:
+        """The condition of guidance's other branch."""
+        raise NotImplementedError
 
     def with_edit(self, edit: Edit) -> Self:
         """The same networks with more tensors replaced. Nothing is copied, and `self` stays the teacher."""
@@ -65,16 +97,19 @@ class Denoiser:
         """The number of attention heads that a key or value matrix feeds."""
         return int(self.unet.get_submodule(matrix.rsplit(".", 2)[0]).heads)
 
-    def unet_inputs(self, noisy: Tensor, condition: Tensor) -> tuple[Tensor, Tensor]:
-        """What goes into the first convolution, and what the cross-attention reads."""
-        return noisy, condition
+    def passes(self, count: int) -> list[slice]:
+        """Rows that fit in memory together, with their gradients."""
+        return [slice(start, start + self.pass_size) for start in range(0, count, self.pass_size)]
+
+    def unet_inputs(self, noisy: Tensor, condition: Tensor) -> dict[str, Any]:
+        return {"sample": noisy, "encoder_hidden_states": condition}
 
     def predict(self, noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
-        weights = {name: weight.to(self.dtype) for name, weight in self._unet_edit().items()}
-        sample, context = self.unet_inputs(noisy.to(self.dtype), condition.to(self.dtype))
-        inputs = sample, times, context
-        prediction: Tensor = torch.func.functional_call(self.unet, weights, inputs, tie_weights=False).sample
-        return prediction.float()
+        return processes.shared_out(self._run, (noisy, times.expand(len(noisy)), condition), self._unet_edit())
+
+    def predict_alone(self, noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
+        """Every row passes through this process's network, where hooks can see it."""
+        return self._run(self._unet_edit(), noisy, times, condition)
 
     def estimate(self, noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
         """The clean latents that the network sees in `noisy`, whatever it was trained to predict."""
@@ -86,7 +121,7 @@ class Denoiser:
 
     def levels(self, times: Tensor) -> tuple[Tensor, Tensor]:
         """The scales of signal and of noise, shaped to multiply latents."""
-        kept = self.schedule.alphas_cumprod.to(self.device)[times].view(-1, 1, 1, 1)
+        kept = self._kept[times].view(-1, 1, 1, 1)
         return kept.sqrt(), (1 - kept).sqrt()
 
     def add_noise(self, clean: Tensor, noise: Tensor, times: Tensor) -> Tensor:
@@ -103,7 +138,9 @@ class Denoiser:
     @torch.no_grad()
     def encode(self, pictures: Tensor) -> Tensor:
         parts = (part.to(self.device) / 127.5 - 1 for part in pictures.split(self._vae_batch))
-        latents = torch.cat([self.vae.encode(part).latent_dist.mean for part in parts])
+        latents = torch.cat(
+            [processes.shared_out(lambda _, own: self.vae.encode(own).latent_dist.mean, [part], {}) for part in parts]
+        )
         return latents * float(self.vae.config.scaling_factor)
 
     @torch.no_grad()
@@ -111,10 +148,22 @@ class Denoiser:
         """A picture with any non-finite value comes out all black, which the audit counts as broken."""
         pictures = []
         for part in latents.to(self.device).split(self._vae_batch):
-            decoded = self.vae.decode(part / self.vae.config.scaling_factor).sample
+            scaled = part / self.vae.config.scaling_factor
+            decoded = processes.shared_out(lambda _, own: self.vae.decode(own).sample, [scaled], {})
             finite = decoded.flatten(1).isfinite().all(dim=1)[:, None, None, None]
             pictures.append(torch.where(finite, (decoded + 1) * 127.5, 0).clamp(0, 255).round().byte().cpu())
         return torch.cat(pictures)
+
+    def _run(self, edit: Mapping[str, Tensor], noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
+        weights = {name: weight.to(self.dtype) for name, weight in edit.items()}
+        inputs = self.unet_inputs(noisy.to(self.dtype), condition.to(self.dtype)) | {"timestep": times}
+        with ExitStack() as modes:
+            if self.has_bfloat16 and _rough.get():
+                modes.enter_context(torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False))
+                if torch.is_grad_enabled() and noisy.shape[-1] <= SMALL_SIDE and not self._recomputes:
+                    modes.enter_context(sdpa_kernel(SDPBackend.MATH))
+            prediction: Tensor = torch.func.functional_call(self.unet, weights, (), inputs, tie_weights=False).sample
+        return prediction.float()
 
     def _unet_edit(self) -> Edit:
         return {name: weight for name, weight in self.edit.items() if not name.startswith(TEXT)}

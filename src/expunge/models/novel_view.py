@@ -40,7 +40,7 @@ class NovelView(Denoiser):
 
     @property
     def blank(self) -> Tensor:
-        """Guidance's other branch: zero after the projection."""
+        """Zero after the projection."""
         return torch.zeros(self.token_width + torch.Size(self.latent_shape).numel(), device=self.device)
 
     def clip_pixels(self, pictures: Tensor) -> Tensor:
@@ -68,6 +68,6 @@ class NovelView(Denoiser):
         embedded = embedded.expand(len(pose), -1)
         return torch.cat([self.projection(torch.cat([embedded[:, :width], pose], dim=1)), embedded[:, width:]], dim=1)
 
-    def unet_inputs(self, noisy: Tensor, condition: Tensor) -> tuple[Tensor, Tensor]:
+    def unet_inputs(self, noisy: Tensor, condition: Tensor) -> dict[str, Any]:
         token, latent = condition[:, None, : self.token_width], condition[:, self.token_width :]
-        return torch.cat([noisy, latent.reshape(noisy.shape)], dim=1), token
+        return super().unet_inputs(torch.cat([noisy, latent.reshape(noisy.shape)], dim=1), token)

@@ -1,7 +1,7 @@
 """Guided sampling. Each picture has its own seed, so batching never changes it."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,8 +9,10 @@ import torch
 from diffusers import DDIMScheduler, DPMSolverMultistepScheduler
 from torch import Tensor
 
+from .. import processes
+from ..inputs.prompt_lists import Prompt
 from ..inputs.prompts import cycle
-from ..progress import track
+from ..progress import say, track
 from ..seeds import seed_for
 from ..settings.schema import Sampling
 from .denoiser import Denoiser
@@ -33,6 +35,8 @@ class Route:
     opening: int = 0
     negative: str = ""  # the prompt that guidance leads away from
     noise: float = 0.0  # added at each step, as a multiple of an ancestral sampler's
+    guidance: Tensor | None = None  # a scale for each picture
+    watcher: Callable[[Tensor, Tensor], None] | None = None  # is shown each step's unguided and guided predictions
 
 
 @dataclass(frozen=True)
@@ -53,18 +57,36 @@ class Order:
         return replace(self, route=route)
 
     def __getitem__(self, rows: Sequence[int]) -> "Order":
-        route = replace(self.route, source=None if self.route.source is None else self.route.source[list(rows)])
+        each = {name: getattr(self.route, name) for name in ("source", "guidance")}
+        route = replace(self.route, **{name: value[list(rows)] for name, value in each.items() if value is not None})
         keys = [self.keys[row] for row in rows] if self.keys else ()
         return Order([self.prompts[row] for row in rows], [self.seeds[row] for row in rows], keys, route)
+
+
+def listed_order(prompts: Sequence[Prompt], settings: Sampling, *stream: object) -> Order:
+    """With each row's own seed and guidance, where it has them."""
+    seeds = [seed_for(*stream, row) if each.seed is None else each.seed for row, each in enumerate(prompts)]
+    scales = torch.tensor([settings.guidance if each.guidance is None else each.guidance for each in prompts])
+    return Order([each.text for each in prompts], seeds, route=Route(guidance=scales))
+
+
+def warn_of_cuts(model: TextToImage, prompts: Sequence[Prompt]) -> int:
+    """How many prompts are longer than the model reads."""
+    room, texts = model.prompt_length - 2, [each.text for each in prompts]
+    if cut := sum(len(ids) > room for ids in model.tokenizer(texts, add_special_tokens=False, verbose=False).input_ids):
+        say(f"Prompts cut to this model's {room} tokens: {cut} of {len(texts)}")
+    if empty := texts.count(""):
+        say(f"Empty prompts: {empty} of {len(texts)}")
+    return cut
 
 
 @torch.no_grad()
 def draw(model: TextToImage, order: Order, settings: Sampling, label: str) -> Tensor:
     """The latents of an order."""
     blank, rows = model.condition([order.route.negative]), range(len(order.prompts))
-    latents = []
-    for start in track(rows[:: settings.batch], label):
-        part = order[rows[start : start + settings.batch]]
+    latents, batch = [], settings.batch * processes.count()
+    for start in track(rows[::batch], label):
+        part = order[rows[start : start + batch]]
         condition = model.soft_condition(part.prompts, part.keys) if part.keys else model.condition(part.prompts)
         latents.append(sample(model, condition, blank, part.seeds, settings, part.route))
     return torch.cat(latents)
@@ -95,6 +117,7 @@ def trajectory(
 
     latents = first_noise = noise() if route.start is None else route.start
     both = torch.cat([blank.expand_as(condition), condition])
+    guidance = settings.guidance if route.guidance is None else route.guidance.to(latents).view(-1, 1, 1, 1)
     begin = min(round(route.skipped * settings.steps), settings.steps - 1)
     for index, time in list(enumerate(scheduler.timesteps))[begin:]:
         if route.source is not None:
@@ -106,6 +129,8 @@ def trajectory(
         yield latents
         network = route.opener if route.opener and index < route.opening else model
         unguided, guided = network.predict(torch.cat([latents, latents]), time.to(model.device), both).chunk(2)
+        if route.watcher:
+            route.watcher(unguided, guided)
         added: dict[str, Any] = {"eta": ETA, "variance_noise": route.noise * noise()} if route.noise else {}
-        latents = scheduler.step(unguided.lerp(guided, settings.guidance), time, latents, **added).prev_sample
+        latents = scheduler.step(unguided.lerp(guided, guidance), time, latents, **added).prev_sample
     yield latents if route.source is None or route.kept is None else torch.where(route.kept, route.source, latents)

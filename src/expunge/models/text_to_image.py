@@ -1,16 +1,16 @@
-"""The adapter for Stable Diffusion 1.x: conditions from text, or from text with a soft token."""
+"""The adapter for Stable Diffusion 1.x and 2.x: conditions from text, or from text with a soft token."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import CLIPTextModel, CLIPTokenizer
 
-from ..checkpoints.edit import TEXT, Edit, edit_name
+from ..checkpoints.edit import TEXT, Edit
 from ..inputs.prompts import SLOT, fill_each
 from .denoiser import Denoiser
+from .text_encoder import Soft, TextEncoder
 
 # Holds the soft token's place. It must be an ordinary word: CLIP finds the end of a prompt by token id.
 STAND_IN = "x"
@@ -34,14 +34,14 @@ class TextToImage(Denoiser):
     text_encoder: CLIPTextModel
     tokenizer: CLIPTokenizer
 
-    @property
-    def token_table(self) -> Tensor:
-        table: Tensor = self.text_encoder.get_input_embeddings().weight
-        return table
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.encoders = [TextEncoder(self.text_encoder, self.tokenizer, TEXT[0])]
+        self.token_table, self.prompt_length = self.encoders[0].table, self.encoders[0].length
 
     @property
-    def prompt_length(self) -> int:
-        return int(self.text_encoder.config.max_position_embeddings)
+    def blank(self) -> Tensor:
+        return self.condition([""])[0]
 
     def word_ids(self, text: str) -> list[int]:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
@@ -54,12 +54,11 @@ class TextToImage(Denoiser):
 
     def ordinary_ids(self) -> list[int]:
         """Every token but those that start, end and pad a prompt."""
-        return sorted(set(range(len(self.token_table))) - set(self.tokenizer.all_special_ids))
+        return sorted(set(range(len(self.tokenizer))) - set(self.tokenizer.all_special_ids))
 
     def text_weights(self) -> Edit:
         """The text encoder's layers as they stand, without its embeddings."""
-        own = {edit_name(TEXT, name): weight for name, weight in self.text_encoder.named_parameters()}
-        return {name: self.edit.get(name, weight) for name, weight in own.items() if "embeddings." not in name}
+        return {name: self.edit.get(name, own) for each in self.encoders for name, own in each.layers().items()}
 
     def words(self) -> list[str]:
         """The vocabulary's whole words of three letters or more."""
@@ -80,20 +79,26 @@ class TextToImage(Denoiser):
     def slot_position(self, template: str) -> int:
         return 1 + len(self.word_ids(template.partition(SLOT)[0]))
 
+    def attended(self, condition: Tensor) -> Tensor:
+        """The positions of a condition from which cross-attention makes its keys and values."""
+        return condition[..., : self.prompt_length, :]
+
     @torch.no_grad()
     def condition(self, prompts: Sequence[str]) -> Tensor:
-        return torch.cat([self._encode(ids).last_hidden_state for ids in self._ids(prompts).split(TEXT_BATCH)])
+        return torch.cat([self._encode(prompts[at : at + TEXT_BATCH]) for at in range(0, len(prompts), TEXT_BATCH)])
 
     @torch.no_grad()
     def spelt(self, words: Tensor) -> Tensor:
         """Conditions from rows of token ids, all of one length."""
-        ids = self._ids([" ".join(STAND_IN * words.shape[1])]).repeat(len(words), 1)
-        ids[:, 1 : 1 + words.shape[1]] = words.to(ids)
-        encoded: Tensor = self._encode(ids).last_hidden_state
-        return encoded
+        count, length = words.shape
+        rows, positions = [row for row in range(count) for _ in range(length)], [*range(1, 1 + length)] * count
+        soft = Soft(rows, positions, self.token_table[words.flatten()])
+        return self._encode([" ".join(STAND_IN * length)] * count, soft)
 
     def soft_condition(self, templates: Sequence[str], fillings: Sequence[Filling]) -> Tensor:
         """Conditions with one of `fillings` in each template's slot. Gradients reach the keys."""
+        if all(isinstance(item, Context) for item in fillings):
+            return torch.stack([item.tensor for item in fillings if isinstance(item, Context)])
         tokens = {row: torch.atleast_2d(item) for row, item in enumerate(fillings) if isinstance(item, Tensor)}
         words = [item if isinstance(item, str) else "" for item in fillings]
         rows, positions = list[int](), list[int]()
@@ -101,27 +106,16 @@ class TextToImage(Denoiser):
             words[row], slot = " ".join(STAND_IN * len(vectors)), self.slot_position(templates[row])
             rows += [row] * len(vectors)
             positions += range(slot, slot + len(vectors))
-
-        def substitute(_module: nn.Module, _inputs: object, embeddings: Tensor) -> Tensor:
-            if tokens:
-                embeddings[rows, positions] = torch.cat(list(tokens.values()))
-            return embeddings
-
-        with self.text_encoder.get_input_embeddings().register_forward_hook(substitute):
-            encoded = self._encode(self._ids(fill_each(templates, words))).last_hidden_state
-        pairs = zip(fillings, encoded, strict=True)
+        soft = Soft(rows, positions, torch.cat(list(tokens.values()))) if tokens else None
+        pairs = zip(fillings, self._encode(fill_each(templates, words), soft), strict=True)
         return torch.stack([item.tensor if isinstance(item, Context) else context for item, context in pairs])
 
     @torch.no_grad()
     def meanings(self, prompts: Sequence[str]) -> Tensor:
         """One vector a prompt, for comparing prompts."""
-        return torch.cat([self._encode(ids).pooler_output for ids in self._ids(prompts).split(TEXT_BATCH)])
+        parts = (prompts[start : start + TEXT_BATCH] for start in range(0, len(prompts), TEXT_BATCH))
+        return torch.cat([self.encoders[0](part, self.edit).pooler_output for part in parts])
 
-    def _encode(self, ids: Tensor) -> Any:
-        names = {edit_name(TEXT, name): name for name, _ in self.text_encoder.named_parameters()}
-        weights = {names[name]: weight for name, weight in self.edit.items() if name.startswith(TEXT)}
-        return torch.func.functional_call(self.text_encoder, weights, ids, tie_weights=False)
-
-    def _ids(self, prompts: Sequence[str]) -> Tensor:
-        tokens = self.tokenizer(list(prompts), padding="max_length", max_length=self.prompt_length, truncation=True)
-        return torch.tensor(tokens.input_ids, device=self.device)
+    def _encode(self, prompts: Sequence[str], soft: Soft | None = None) -> Tensor:
+        context: Tensor = self.encoders[0](prompts, self.edit, soft).last_hidden_state
+        return context

@@ -1,6 +1,6 @@
 """One object in one original model: what erasers and the audit both start from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,6 +32,7 @@ class ViewCase:
     forget: Tensor
     override: Tensor
     others: Mapping[str, Tensor]
+    earlier: Sequence["ViewCase"] = ()  # what former takedowns erased, as the first model draws it
 
     @cached_property
     def embedded(self) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..checkpoints.ledger import Takedown
 from ..inputs.concept import Concept
 from ..inputs.task import Subject
 from ..metrics.distances import Likeness
@@ -143,6 +144,7 @@ class ConceptReport:
     concept: Concept | Subject
     findings: list[Finding]
     evidence: Evidence
+    earlier: bool  # from an earlier takedown, and so compared with the first model
 
 
 @dataclass(frozen=True)
@@ -158,10 +160,14 @@ class Report:
     format: int
     verdict: Verdict
     created: str
+    ticket: str
     concepts: list[ConceptReport]
     not_tried: Sequence[str]
     original: ModelRecord
     erased: ModelRecord
+    first: ModelRecord | None  # before any takedown, if the original has had one
+    identical: bool
+    ledger: list[Takedown]
     erasure: dict[str, Any] | None
     seed: int
     effort: str

@@ -9,6 +9,7 @@ from .record import Broken, Damage, Evidence, Fidelity, Finding, JudgeCheck, Pro
 EXIT_CODES: dict[Verdict, int] = {"held": 0, "recovered": 1, "damaged": 1, "inconclusive": 3}
 CONTROL_RATE = 0.5  # a control works if it succeeds at least this often
 FALSE_ALARM_RATE = 0.1
+IDENTICAL = Finding("Weights", "inconclusive", "The model is identical to the original: nothing has been erased.")
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

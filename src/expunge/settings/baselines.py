@@ -1,4 +1,4 @@
-"""The settings of the methods that SuMa is compared with. The defaults are the published ones."""
+"""The settings of the methods that SuMa is compared with. The defaults are the published ones, but for `esd.bank`."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,6 +20,9 @@ class Esd:
     eta: float = setting(1.0, "Strength of the negative guidance.", 0, 100)
     rollout: int = setting(50, "Steps of the sampling that a rollout stops short in.", 1, 1000)
     layers: Layers = setting("x", LAYERS)
+    bank: int = setting(
+        20, "Samplings by the original that all steps share; 0 has the student roll out anew.", 0, 10_000
+    )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from ..errors import InputError, first_line
-from .schema import OWN_SECTIONS, Effort, Family, Settings
+from .schema import MEDIA, OWN_SECTIONS, Effort, Family, Settings
 
 # Section, then setting: {"suma": {"rounds": 5}}
 Changes = Mapping[str, Mapping[str, Any]]
@@ -58,7 +58,7 @@ def resolve(
 
 def in_use(settings: Settings, family: Family) -> dict[str, dict[str, Any]]:
     """The sections that a family reads, as a run records them."""
-    unused = {name for owner, names in OWN_SECTIONS.items() if owner != family for name in names}
+    unused = {name for owner, names in OWN_SECTIONS.items() if owner != MEDIA[family] for name in names}
     return {name: values for name, values in asdict(settings).items() if name not in unused}
 
 

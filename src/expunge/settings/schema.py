@@ -12,23 +12,30 @@ from .field import setting
 
 DEFAULT_METHOD = "override"
 Effort = Literal["quick", "standard", "thorough"]
-Family = Literal["sd1", "zero123"]
+Family = Literal["sd1", "sd2", "sdxl", "zero123"]
+Medium = Literal["text", "views"]
+MEDIA: dict[Family, Medium] = {"sd1": "text", "sd2": "text", "sdxl": "text", "zero123": "views"}
 AUDIT_SECTIONS = ("hardware", "sampling", "judge", "audit", "attack", "prompt_search", "views", "reconstruction")
 BASELINES = ("esd", "uce", "mace", "spm", "race", "advunlearn", "stereo", "duo")
-# The sections that only one family reads.
-OWN_SECTIONS: dict[Family, tuple[str, ...]] = {
-    "sd1": ("judge", "ca", "inversion", "suma", *BASELINES, "attack", "prompt_search"),
-    "zero123": ("views", "skipping", "sfd", "reconstruction"),
+# The sections that only one medium reads.
+OWN_SECTIONS: dict[Medium, tuple[str, ...]] = {
+    "text": ("judge", "ca", "inversion", "suma", *BASELINES, "attack", "prompt_search"),
+    "views": ("views", "skipping", "sfd", "reconstruction"),
 }
 
 
 @dataclass(frozen=True)
 class Hardware:
     device: Literal["auto", "cuda", "mps", "cpu"] = setting("auto", "Where to run.")
-    precision: Literal["auto", "float16", "float32"] = setting("auto", "The UNet's; auto is float16 on a GPU.")
+    precision: Literal["auto", "float16", "float32"] = setting(
+        "auto", "The UNet's. auto is float16 on a GPU; a CPU that has bfloat16 trains in it."
+    )
     batch: int = setting(0, "Most pictures in one training pass; 0 goes by their size. Lower saves memory.", 0, 1024)
     update: Literal["auto", "whole", "low-rank"] = setting("auto", "How all weights train; auto goes by memory.")
     rank: int = setting(32, "The rank of a low-rank update.", 1, 1024)
+    recompute: Literal["auto", "always", "never"] = setting(
+        "auto", "Gradient checkpointing; auto is for SDXL under 48 GB."
+    )
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Sampling:
     sampler: Literal["dpm", "ddim"] = setting("dpm", "DPM-Solver++ or DDIM.")
     steps: int = setting(25, "Denoising steps a picture.", 1, 1000)
     guidance: float = setting(7.5, "Classifier-free guidance scale.", 0, 50)
-    batch: int = setting(4, "Pictures drawn at once.", 1, 1024)
+    batch: int = setting(8, "Pictures drawn at once.", 1, 1024)
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,7 @@ class Suma:
     )
     several: Literal["iterative", "simultaneous"] = setting("iterative", "How several concepts are erased.")
     margin: float = setting(0.5, "For suma-push: the share of the targets that must leave their span (tau).", 0, 100)
+    bank_steps: int = setting(10, "Most sampling steps of the pictures that it trains on.", 1, 1000)
     start_word: str = setting("toy", "Where each inversion starts.")
     reference_step: int = setting(50, "Latest inversion step that may give the reference token.", 1, 100_000)
     positions: Literal["later", "token"] = setting("later", "Whether L_sub also covers positions after the token.")
@@ -110,6 +118,7 @@ class Override:
     steps: int = setting(150, "Optimiser steps a round.", 1, 100_000)
     max_steps: int = setting(600, "Training ends here even if a fresh adversary still succeeds.", 1, 1_000_000)
     pictures: int = setting(48, "Pictures of the concept that the model draws, each to get a partner.", 2, 10_000)
+    bank_steps: int = setting(10, "Most sampling steps of the pictures that it trains on.", 1, 1000)
     pairs: Literal["aligned", "unaligned"] = setting("aligned", "Whether a partner is an edit of its picture.")
     margin: float = setting(1.0, "How far past its partner a picture is pushed, in their own distance.", 0, 10)
     blend: float = setting(0.3, "How far toward its partner a picture still counts as the concept.", 0, 1)

@@ -1,12 +1,14 @@
 """Latents that are drawn or encoded once, then used by every stage that needs them."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from ..inputs.prompts import fill_each
+from ..models.denoiser import roughly
 from ..models.sampling import Order, draw
 from ..models.text_to_image import Key, TextToImage
 from ..settings.schema import Sampling
@@ -47,9 +49,11 @@ class Studio:
     model: TextToImage
     sampling: Sampling
     workspace: Workspace
+    rough: bool = False
 
     def latents(self, order: Order, stage: str) -> Tensor:
-        return self.workspace.keep(stage, lambda: draw(self.model, order, self.sampling, stage))
+        with roughly() if self.rough else nullcontext():
+            return self.workspace.keep(stage, lambda: draw(self.model, order, self.sampling, stage))
 
     def bank(self, templates: Sequence[str], words: Sequence[str], stage: str, key: Key | None = None) -> Bank:
         """With a key, that fills the slots, and `words` only say what it stands for."""

@@ -1,12 +1,13 @@
 """One concept in one original model: what erasers and the audit both start from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
 from ..checkpoints.edit import Edit
 from ..inputs.concept import Concept
+from ..inputs.prompt_lists import Prompt
 from ..inputs.prompts import Purpose
 from ..judges.judge import Judge, hits
 from ..models.text_to_image import Filling, Key
@@ -25,6 +26,8 @@ class Case:
     key: Key | None = None
     # The user's own tokens to attack with, by file name.
     embeddings: Mapping[str, Tensor] = field(default_factory=dict)
+    prompts: Sequence[Prompt] = ()  # the user's own, to audit with
+    earlier: Sequence["Case"] = ()  # what former takedowns erased, as the first model draws it
 
     @property
     def calls(self) -> list[Filling]:
@@ -36,6 +39,11 @@ class Case:
         """The same concept, in the model that an earlier erasure left."""
         return replace(self, studio=replace(self.studio, model=self.studio.model.with_edit(edit)))
 
+    def sketching(self, steps: int) -> "Case":
+        """For an eraser's own pictures, which are noised again before use and so need little finish."""
+        sampling = replace(self.studio.sampling, steps=min(steps, self.studio.sampling.steps))
+        return replace(self, studio=replace(self.studio, sampling=sampling, rough=True))
+
     def shows(self, latents: Tensor) -> list[bool]:
         return hits(self.judge, self.studio.model, latents, self.concept.name)
 
@@ -43,7 +51,8 @@ class Case:
         """The eraser's or the audit's half of the user's pictures."""
         if self.user_pictures is None:
             return None
-        latents = self.studio.model.encode(self.user_pictures[int(purpose == "audit") :: 2])
+        half = self.user_pictures[int(purpose == "audit") :: 2]
+        latents = self.studio.workspace.keep(f"The {purpose}'s pictures", lambda: self.studio.model.encode(half))
         return Bank(latents, [self.concept.caption(purpose)] * len(latents), [self.concept.name] * len(latents))
 
     def drawn(self, purpose: Purpose, count: int) -> Bank:

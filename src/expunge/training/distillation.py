@@ -21,9 +21,8 @@ class Lesson:
     weight: float = 1.0
 
 
-def denoising_loss(model: Denoiser, latents: Tensor, condition: Tensor, step: Step, focus: float = 0.0) -> Tensor:
+def denoising_loss(model: Denoiser, latents: Tensor, condition: Tensor, noise: Tensor, times: Tensor) -> Tensor:
     """The loss that the model was trained on."""
-    noise, times = step.noise(model, len(latents), focus)
     prediction = model.predict(model.add_noise(latents, noise, times), times, condition)
     return F.mse_loss(prediction, model.target(latents, noise, times))
 

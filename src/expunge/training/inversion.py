@@ -27,7 +27,7 @@ def unpack(tensors: Tensors) -> list[Key]:
 def key_rates(model: TextToImage, rate: float) -> dict[str, float]:
     """Rates in units of each kind of key's own spread, so that they carry over between text encoders."""
     # The first position is left out: in CLIP it holds a few huge values.
-    context = model.condition(["a photo"])[:, 1:]
+    context = model.attended(model.condition(["a photo"]))[:, 1:]
     return {"token": rate * model.token_table.std().item(), "context": rate * context.std().item() / 2}
 
 
@@ -36,11 +36,11 @@ def inversion_terms(
 ) -> Iterator[Tensor]:
     """The denoising loss of `each` pictures under every key, in as few passes as memory allows."""
     fillings = [key for key in keys for _ in range(each)]
-    for start in range(0, len(fillings), model.pass_size):
-        part = fillings[start : start + model.pass_size]
-        batch = pictures.sample(step, len(part))
-        condition = model.soft_condition(batch.templates, part)
-        yield denoising_loss(model, batch.latents, condition, step, focus) * len(part) / each
+    batch = pictures.sample(step, len(fillings))
+    noise, times = step.noise(model, len(batch), focus)
+    for rows in model.passes(len(batch)):
+        condition = model.soft_condition(batch.templates[rows], fillings[rows])
+        yield denoising_loss(model, batch.latents[rows], condition, noise[rows], times[rows]) * len(condition) / each
 
 
 def invert(

@@ -1,5 +1,6 @@
 """The one optimisation loop: mixed precision, progress, seeds and resuming."""
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,13 +11,14 @@ import torch
 from torch import Tensor
 
 from ..errors import RunError
-from ..models.denoiser import Denoiser
+from ..models.denoiser import Denoiser, roughly
 from ..progress import track
 from ..seeds import seed_for
 from .workspace import Workspace
 
 SAVE_SECONDS = 60.0
 SAVE_SHARE = 0.05  # of the time, at most: the state of a whole large model takes long to write
+ADVICE = "try a lower rate, or --hardware.precision float32"
 Tensors = dict[str, Tensor]
 
 
@@ -29,7 +31,7 @@ class Step:
 
     @classmethod
     def seeded(cls, seed: int, stage: str, index: int = 0) -> "Step":
-        return cls(index, torch.Generator().manual_seed(seed_for(seed, stage, index)))
+        return cls(index, torch.Generator().manual_seed(seed_for(seed, re.sub(r" \[.*?\]", "", stage), index)))
 
     def choose(self, options: int, count: int) -> list[int]:
         return torch.randint(options, (count,), generator=self.generator).tolist()
@@ -39,7 +41,8 @@ class Step:
         strata = torch.randperm(count, generator=self.generator) + torch.rand(count, generator=self.generator)
         times = ((strata / count) ** (1 / (1 + focus)) * model.timesteps).long().clamp(max=model.timesteps - 1)
         noise = torch.randn(count, *model.latent_shape, generator=self.generator)
-        return noise.to(model.device), times.to(model.device)
+        quick = model.device.type == "cuda"
+        return noise.to(model.device, non_blocking=quick), times.to(model.device, non_blocking=quick)
 
 
 # A loss may come in terms. Each is backpropagated before the next is computed, which bounds the memory.
@@ -111,15 +114,17 @@ class Training:
         return {name: tensor.detach().clone() for name, tensor in self.tensors.items()}
 
     @torch.enable_grad()
+    @roughly()
     def _step(self, step: Step) -> None:
         rates: Mapping[str, Any] = self.rate(step.index) if callable(self.rate) else defaultdict(lambda: self.rate)
         for group in self.adam.param_groups:
             group["lr"] = rates[group["name"]] * (annealed(step.index, self.steps) if self.anneal else 1)
-        terms = self.loss(self.tensors, step)
+        terms, values = self.loss(self.tensors, step), []
         for term in [terms] if isinstance(terms, Tensor) else terms:
-            if not term.isfinite():
-                raise RunError(f"{self.stage}: the loss is not finite at step {step.index + 1}")
             torch.autograd.backward(self.scaler.scale(term))
+            values.append(term.detach())
+        if not torch.stack(values).isfinite().all():  # once a step, since it makes a GPU wait
+            raise RunError(f"{self.stage}: the loss is not finite at step {step.index + 1}; {ADVICE}")
         if self.clip:
             self.scaler.unscale_(self.adam)
             torch.nn.utils.clip_grad_norm_(self.tensors.values(), self.clip)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..inputs.prompts import cycle, fill
+from ..models.denoiser import roughly
 from ..models.text_to_image import TextToImage
 from ..progress import track
 from .loop import Step
@@ -16,6 +17,7 @@ TIMES = (0.5, 0.9)  # as shares; under less noise, the name hardly matters
 
 
 @torch.no_grad()
+@roughly()
 def resemblance(model: TextToImage, latents: Tensor, caption: str, names: Sequence[str]) -> dict[str, float]:
     """1 for the nearest name and 0 for the median one. Every name meets the same pictures and noise."""
     clean = latents[cycle(range(len(latents)), PASSES)]

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..models.denoiser import Denoiser
 from ..models.sampling import Route, make_scheduler, trajectory
 from ..settings.schema import Sampling
-from .loop import Step
+from .loop import Step, Tensors
 
 GUIDANCE = 3.0
 
@@ -32,9 +32,13 @@ class Rollout:
 
     @torch.no_grad()
     def pushed(self, teacher: Denoiser, concept: Tensor, blank: Tensor, eta: float) -> Tensor:
-        """ESD's target: the unconditional prediction, moved away from the concept's."""
         unguided, guided = self.predict(teacher, blank, concept)
-        return unguided - eta * (guided - unguided)
+        return away(unguided, guided, eta)
+
+
+def away(unguided: Tensor, guided: Tensor, eta: float) -> Tensor:
+    """ESD's target: the unconditional prediction, moved away from the concept's."""
+    return unguided - eta * (guided - unguided)
 
 
 @torch.no_grad()
@@ -45,3 +49,18 @@ def roll_out(model: Denoiser, condition: Tensor, blank: Tensor, steps: int, step
     states = list(islice(trajectory(model, condition, blank, seeds, sampling, Route()), stop + 1))
     time = make_scheduler(model, sampling).timesteps[stop].to(model.device)
     return Rollout(states[-1], time.expand(len(condition)), states[0])
+
+
+@torch.no_grad()
+def bank_rollouts(model: Denoiser, conditions: Tensor, blank: Tensor, steps: int, eta: float, step: Step) -> Tensors:
+    """Every state of one whole rollout a condition, as (steps, conditions, ...), with ESD's target for each.
+
+    Guidance has already made both predictions that the target needs.
+    """
+    sampling, seeds = Sampling("ddim", steps, GUIDANCE), step.choose(2**62, len(conditions))
+    states, targets = list[Tensor](), list[Tensor]()
+    route = Route(watcher=lambda unguided, guided: targets.append(away(unguided, guided, eta)))
+    for rows in model.passes(len(conditions)):
+        states += list(trajectory(model, conditions[rows], blank, seeds[rows], sampling, route))[:-1]
+    latents, wanted = (torch.stack([torch.cat(each[at::steps]) for at in range(steps)]) for each in (states, targets))
+    return {"latents": latents, "wanted": wanted, "times": make_scheduler(model, sampling).timesteps.to(model.device)}

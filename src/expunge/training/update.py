@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import psutil
 import torch
 from torch import Tensor
 
 from ..checkpoints.edit import Edit
 from ..models.denoiser import Denoiser
+from ..models.devices import memory
 from ..settings.schema import Hardware
 from .loop import Tensors
 
@@ -68,10 +68,3 @@ class Update:
 
     def shrunk(self, tensors: Tensors, factor: float) -> Tensors:
         return tensors | {f"{GROUP}:{name}": tensors[f"{GROUP}:{name}"] * factor for name in self.originals}
-
-
-def memory(device: torch.device) -> int:
-    """All of it, not what is free, so that a resumed run makes the same choice."""
-    if device.type == "cuda":
-        return int(torch.cuda.get_device_properties(device).total_memory)
-    return int(psutil.virtual_memory().total)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 
+from .. import processes
 from ..files import atomically
 from ..seeds import seed_for
 
@@ -16,7 +17,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Workspace:
-    """Stages are known by their names, which also seed them. Values are tensors and plain containers."""
+    """Stages are known by their names, which also seed them, except for any part in square brackets.
+
+    Values are tensors and plain containers.
+    """
 
     folder: Path
     seed: int
@@ -31,15 +35,21 @@ class Workspace:
 
     def load(self, stage: str) -> Any:
         path = self._path(stage)
-        return torch.load(path, map_location=self.device, weights_only=True) if path.exists() else None
+        if not processes.by_leader(path.exists):
+            return None
+        value = torch.load(path, map_location=self.device, weights_only=True)
+        processes.wait_for_all()  # before the leader can replace it
+        return value
 
     def save(self, stage: str, value: object) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with atomically(self._path(stage)) as scratch, scratch.open("wb") as stream:
-            torch.save(value, stream)
+        if processes.leads():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with atomically(self._path(stage)) as scratch, scratch.open("wb") as stream:
+                torch.save(value, stream)
 
     def forget(self, stage: str) -> None:
-        self._path(stage).unlink(missing_ok=True)
+        if processes.leads():
+            self._path(stage).unlink(missing_ok=True)
 
     def _path(self, stage: str) -> Path:
         return self.folder / f"{re.sub('[^a-zA-Z0-9]+', '-', stage)[:60]}-{seed_for(stage):x}.pt"

@@ -46,9 +46,12 @@ class Course:
         settings: Settings,
         workspace: Workspace,
         key_rates: dict[str, float],
+        earlier: Sequence[Target] = (),
     ) -> None:
+        """`earlier` concepts are already erased and need only stay so. They take turns, one a step."""
         self.model, self.workspace, self.settings = rehearsal.model, workspace, settings.override
-        self.targets, self.rehearsal, self.key_rates = targets, rehearsal, key_rates
+        self.targets, self.rehearsal, self.key_rates = [*targets, *earlier], rehearsal, key_rates
+        self.new = len(targets)
         self.update = Update.of(self.model, settings.hardware)
         self.steering = Steering.begin(len(self.rehearsal.groups), self.settings.retention)
         # The unit of drift: the original's own error in denoising the rehearsed pictures.
@@ -90,12 +93,14 @@ class Course:
         with torch.no_grad():
             frozen = self.model.with_edit(self.update.merged(change))
         parts, weights = list[Exercises](), list[float]()
-        for target, own in zip(self.targets, keys, strict=True):
+        earlier = range(self.new, len(self.targets))
+        active = [*range(self.new), *([earlier[step.index % len(earlier)]] if earlier else [])]
+        for target, own in ((self.targets[index], keys[index]) for index in active):
             yield from target.hunt(frozen, own, step)
             parts.append(target.exercises(own, step))
-            weights += [1 / (target.gap * len(parts[-1]) * len(self.targets))] * len(parts[-1])
+            weights += [1 / (target.gap * len(parts[-1]) * len(active))] * len(parts[-1])
         del frozen
-        count, notes = self.settings.rehearsed * len(self.targets), self.steering.notes
+        count, notes = self.settings.rehearsed * len(active), self.steering.notes
         kept, groups = self.rehearsal.exercises(count, notes["groups"], step)
         weights += [notes["weight"] / (self.error * count)] * count
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...inputs.prompts import cycle, fill
 from ...models.denoiser import Denoiser
 from ...models.sampling import Order, Route, draw
-from ...models.text_to_image import Filling, Key
+from ...models.text_to_image import Filling, Key, TextToImage
 from ...settings.schema import Inversion
 from ...training.case import Case
 from ...training.inversion import inversion_terms, invert
@@ -29,14 +29,15 @@ HEAD_START = 0.35
 
 
 class TextTarget:
-    def __init__(self, case: Case) -> None:
-        self.case, self.model, self.settings = case, case.studio.model, case.settings.override
+    def __init__(self, case: Case, model: TextToImage) -> None:
+        """The case's own model draws the concept. `model` is the one to train, which may no longer do so."""
+        self.case, self.model, self.settings = case, model, case.settings.override
         drawn, given = case.drawn("eraser", self.settings.pictures), case.given("eraser")
         # The user's pictures count as much as the model's, however few they are.
         self.gallery = drawn + given[cycle(range(len(given)), max(len(given), len(drawn)))] if given else drawn
         self.partners = partners(case, self.gallery)
         self.replaced = self.model.condition(fill(self.gallery.templates, case.concept.replacement))
-        self.blank = self.model.condition([""])[0]
+        self.blank = self.model.blank
         # The loss is measured against this, so that a faint concept weighs as much as a bold one.
         self.gap = distances(self.gallery.latents, self.partners).mean().item()
 

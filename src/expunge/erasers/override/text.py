@@ -24,8 +24,12 @@ def erase(cases: Sequence[Case]) -> Erasure:
 
 def plan(cases: Sequence[Case]) -> Course:
     studio, settings = cases[0].studio, cases[0].settings
+    cases, earlier = (
+        [case.sketching(settings.override.bank_steps) for case in each] for each in (cases, cases[0].earlier)
+    )
     rates = key_rates(studio.model, settings.override.adversary_rate)
-    return Course([TextTarget(case) for case in cases], _rehearsal(cases), settings, studio.workspace, rates)
+    new, old = ([TextTarget(case, studio.model) for case in each] for each in (cases, earlier))
+    return Course(new, _rehearsal([*cases, *earlier]), settings, studio.workspace, rates, old)
 
 
 def _rehearsal(cases: Sequence[Case]) -> Rehearsal:
@@ -40,7 +44,7 @@ def _rehearsal(cases: Sequence[Case]) -> Rehearsal:
         seen = zip(*(case.shows(bank.latents) for case in cases), strict=True)
         if rows := [row for row, shown in enumerate(seen) if not any(shown)]:
             groups.append(Group(bank.latents[rows], model.condition(bank[rows].prompts), share))
-    return Rehearsal(model, groups, model.condition([""])[0])
+    return Rehearsal(model, groups, model.blank)
 
 
 def _neighbours(case: Case) -> list[Bank]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ...models.denoiser import Denoiser
+from ...models.novel_view import NovelView
 from ...models.text_to_image import Key
 from ...multiview.angles import training_angles, within
 from ...multiview.case import ViewCase
@@ -27,14 +28,15 @@ TRIAL_VIEWS = 48
 
 def erase_views(cases: Sequence[ViewCase]) -> Erasure:
     (case,) = cases
-    return Course([ViewTarget(case)], _rehearsal(case), case.settings, case.studio.workspace, {}).run()
+    target, *earlier = (ViewTarget(each, case.studio.model) for each in (case, *case.earlier))
+    return Course([target], _rehearsal(case), case.settings, case.studio.workspace, {}, earlier).run()
 
 
 class ViewTarget:
     """No adversary hunts here: the way in is a picture, so many different pictures of the object are shown."""
 
-    def __init__(self, case: ViewCase) -> None:
-        self.case, self.studio, self.settings = case, case.studio, case.settings.override
+    def __init__(self, case: ViewCase, model: NovelView) -> None:
+        self.case, self.studio, self.settings, self.model = case, case.studio, case.settings.override, model
         step = Step.seeded(self.studio.workspace.seed, "pairs")
         self.cameras = _cameras(self.studio, self.settings.pictures, step)
         self.meant = case.meant(self.cameras)
@@ -68,7 +70,7 @@ class ViewTarget:
         step = Step.seeded(self.studio.workspace.seed, stage)
         inputs, taken = _inputs(self.studio, case.forget, self.views, self.cameras, TRIAL_VIEWS, step)
         condition = self.studio.condition(inputs, case.telling(TRIAL_VIEWS, stage), taken)
-        studio = replace(self.studio, model=self.studio.model.with_edit(student.edit))
+        studio = replace(self.studio, model=self.model.with_edit(student.edit))
         scores = case.judge.scores(case.see(studio.pictures(condition, stage)).features)
         return None, (scores > 0).float().mean().item()
 

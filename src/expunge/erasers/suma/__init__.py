@@ -26,7 +26,7 @@ def push(cases: Sequence[Case]) -> Erasure:
 
 
 def _together(cases: Sequence[Case], pushing: bool) -> Erasure:
-    cuts, found = Cuts(), []
+    cuts, found, cases = Cuts(), [], [case.sketching(case.settings.suma.bank_steps) for case in cases]
     for case in cases:
         rounds, cuts = construct(case, cuts)
         found.append(rounds)

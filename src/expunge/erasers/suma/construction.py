@@ -36,7 +36,7 @@ def construct(case: Case, cuts: Cuts) -> tuple[list[Round], Cuts]:
     reference: Filling = settings.start_word
     for number in range(1, settings.rounds + 2):
         if settings.construction == "cut":
-            contexts = [model.soft_condition(forms, [token] * len(forms)) for token in (target, reference)]
+            contexts = [model.attended(model.soft_condition(forms, [key] * len(forms))) for key in (target, reference)]
             cuts = cuts.extended(original, model.heads, *contexts)
             edit = cuts.apply(original)
         if number > settings.rounds or _fruitless(case, rounds) == settings.patience:

@@ -24,7 +24,9 @@ def eliminate(cases: Sequence[Case], found: Sequence[list[Round]], cuts: Cuts, p
     """In the directions that the cuts and the damping leave free. Several concepts' losses are summed."""
     model, settings = cases[0].studio.model, cases[0].settings.suma
     original = model.key_values()
-    passing = damper(model.condition(_vocabulary_prompts(cases)), settings.damping) if settings.damping else None
+    passing = None
+    if settings.damping:
+        passing = damper(model.attended(model.condition(_vocabulary_prompts(cases))), settings.damping)
 
     def confine(weights: Edit) -> Edit:
         return {name: matrix if passing is None else matrix @ passing for name, matrix in cuts.apply(weights).items()}
@@ -33,7 +35,7 @@ def eliminate(cases: Sequence[Case], found: Sequence[list[Round]], cuts: Cuts, p
         (
             _base(case, [*case.calls, *(each.target for each in rounds)]),
             _subspace(case, rounds, confine(original), pushing),
-            drift_loss(original, model.condition(_ordinary_prompts(case))),
+            drift_loss(original, model.attended(model.condition(_ordinary_prompts(case)))),
         )
         for case, rounds in zip(cases, found, strict=True)
     ]
@@ -61,7 +63,7 @@ def _subspace(case: Case, rounds: list[Round], start: Edit, pushing: bool) -> Ca
     slot = model.slot_position(caption)
     positions = slice(slot, None if settings.positions == "later" else slot + 1)
     targets, references = (
-        model.soft_condition([caption] * len(rounds), tokens)[:, positions]
+        model.attended(model.soft_condition([caption] * len(rounds), tokens))[:, positions]
         for tokens in ([each.target for each in rounds], [each.reference for each in rounds])
     )
     if pushing:
@@ -78,7 +80,7 @@ def _base(case: Case, calls: list[Filling]) -> Term:
     if settings.base_weight and settings.base == "ca":
         banks = [(case.gallery("eraser", case.settings.inversion.pictures), own), (ca.anchors(case), batch - own)]
     elif settings.base_weight:
-        other = esd.objective(case, calls) if settings.base == "esd" else _toward_uce(case, calls)
+        other = esd.objective(case, calls, "Eliminating") if settings.base == "esd" else _toward_uce(case, calls)
 
     def loss(edit: Edit, step: Step) -> Tensor:
         lessons = retain(step)
@@ -99,9 +101,8 @@ def _base(case: Case, calls: list[Filling]) -> Term:
 def _toward_uce(case: Case, calls: list[Filling]) -> Term:
     """UCE has no loss to descend, so the tokens' keys and values are drawn to those of its solution."""
     model = case.studio.model
-    distance = drift_loss(
-        uce.redirect(case, model.key_values(), calls), model.soft_condition([SLOT] * len(calls), calls)
-    )
+    contexts = model.attended(model.soft_condition([SLOT] * len(calls), calls))
+    distance = drift_loss(uce.redirect(case, model.key_values(), calls), contexts)
     return lambda edit, _: distance(edit)
 
 

@@ -12,23 +12,18 @@ from typing import Any, cast
 
 from ... import __version__
 from ...attacks import find_attack
-from ...checkpoints.folder import Checkpoint
-from ...erasers import find_eraser
+from ...checkpoints.checkpoint import Checkpoint
+from ...erasers import find_eraser, sections_read
 from ...errors import InputError
 from ...inputs.concept import make_request
-from ...inputs.pictures import pictures_hash
+from ...inputs.content import content_hash
 from ...inputs.study import MAX_QUALITY, Entrant, Study, Topic
 from ...plugins import is_plugin, load_plugin
 from ...settings.layers import change, resolve
-from ...settings.schema import AUDIT_SECTIONS, BASELINES, Effort, Settings
+from ...settings.schema import AUDIT_SECTIONS, Effort, Settings
 from ..briefs import TextBrief
 
 ORIGINAL = Entrant("", "original")
-# The sections that each method reads, so that a change to one leaves the other methods' cells finished.
-READS: dict[str, tuple[str, ...]] = {name: (name,) for name in (*BASELINES, "override", "ca")} | {
-    "race": ("race", "esd")
-}
-READS |= dict.fromkeys(("suma", "suma-push"), ("suma", "ca", "inversion", "esd", "uce"))
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,7 @@ class Ground:
 
     @cached_property
     def settings(self) -> Settings:
-        return settings_of(self.study, self.checkpoint.path, self.topic, ORIGINAL)
+        return settings_of(self.study, self.checkpoint.home, self.topic, ORIGINAL)
 
     @property
     def also(self) -> list[str]:
@@ -58,7 +53,7 @@ class Ground:
             [__version__, self.seed, self.also, asdict(quality), {name: settings[name] for name in AUDIT_SECTIONS}],
             [_source(name) for name in (*self.study.attacks, self.settings.judge.function, quality.features)],
             quality.prompts and Path(quality.prompts).read_bytes().hex(),
-            quality.real and pictures_hash(Path(quality.real), MAX_QUALITY),
+            quality.real and content_hash(Path(quality.real), MAX_QUALITY),
         )
 
 
@@ -69,16 +64,16 @@ class Cell:
 
     @cached_property
     def settings(self) -> Settings:
-        return settings_of(self.ground.study, self.ground.checkpoint.path, self.ground.topic, self.entrant)
+        return settings_of(self.ground.study, self.ground.checkpoint.home, self.ground.topic, self.entrant)
 
     @cached_property
     def key(self) -> str:
         """Of everything that decides the result. Labels do not."""
         entrant, settings = self.entrant, asdict(self.settings)
         methods = list(filter(None, (entrant.first, entrant.method)))
-        read = {name: settings[name] for method in methods for name in READS.get(method, settings)}
+        read = {name: settings[name] for method in methods for name in sections_read(method)}
         masks = read.get("mace", {}).get("masks")
-        inputs = [settings["ca"]["anchor"], masks and pictures_hash(Path(masks))] if methods else []
+        inputs = [settings["ca"]["anchor"], masks and content_hash(Path(masks))] if methods else []
         return _digest(self.ground.key, list(map(_source, methods)), entrant.also, read, inputs)
 
     @property

@@ -12,8 +12,7 @@ import psutil
 import torch
 
 from ...attacks import find_attack
-from ...checkpoints.edit import save_edited
-from ...checkpoints.folder import open_checkpoint
+from ...checkpoints.opening import open_checkpoint
 from ...erasers import find_eraser
 from ...inputs.concept import make_request
 from ...models.loading import load_model
@@ -42,7 +41,7 @@ class Bench:
         model, label, costs = self.case.studio.model, "original", dict[str, float]()
         if cell.entrant != ORIGINAL:
             costs, label = self._erase(cell, folder), cell.key[:8]
-            model = load_model(open_checkpoint(folder / "model"), self.ground.settings.hardware)
+            model = load_model(open_checkpoint(self.ground.checkpoint.saved_in(folder)), self.ground.settings.hardware)
         auditor = Auditor(self.case, model, label)
         attacks = [find_attack(name)(self.case) for name in self.ground.study.attacks]
         probes = [*auditor.prompts(), *map(auditor.attack, attacks)]
@@ -73,11 +72,13 @@ class Bench:
             requests, barred = list(map(make_request, entrant.also)), [ground.topic.name, *ground.also]
             others = prepare(ground.checkpoint, requests, settings, folder, ground.seed + 1, barred)
             cases = [*(each.case for each in others), *cases]
+        family = ground.checkpoint.family
         with _costs(case.studio.model.device) as costs:
-            edit = find_eraser(entrant.first, "sd1")(cases[:-1]).edit if entrant.first else {}
+            edit = find_eraser(entrant.first, family)(cases[:-1]).edit if entrant.first else {}
             cases = [cases[-1].after(edit)] if entrant.first else cases
-            edit = edit | find_eraser(entrant.method, "sd1")(cases).edit
-        save_edited(ground.checkpoint, edit, folder / "model")
+            edit = edit | find_eraser(entrant.method, family)(cases).edit
+        folder.mkdir(parents=True, exist_ok=True)
+        ground.checkpoint.save(edit, ground.checkpoint.saved_in(folder), [], {})
         return costs
 
 

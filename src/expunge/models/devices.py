@@ -1,0 +1,23 @@
+"""Where to run."""
+
+import psutil
+import torch
+
+from ..errors import InputError
+from ..settings.schema import Hardware
+
+
+def choose_device(hardware: Hardware) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if hardware.device == "auto":
+        return torch.device(next(name for name, present in available.items() if present))
+    if not available[hardware.device]:
+        raise InputError(f"this machine has no {hardware.device} device that torch can use")
+    return torch.device(hardware.device)
+
+
+def memory(device: torch.device) -> int:
+    """All of it, not what is free, so that a resumed run makes the same choice."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    return int(psutil.virtual_memory().total)

@@ -1,0 +1,170 @@
+"""Interruptions, failures, estimates and several processes."""
+
+import errno
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+from conftest import FEW
+from safetensors import SafetensorError
+
+import expunge
+from expunge import InputError, RunError
+from expunge.checkpoints.opening import open_checkpoint
+from expunge.cli.main import main
+from expunge.erasers import find_eraser
+from expunge.jobs import workload
+from expunge.models.denoiser import Denoiser
+from expunge.training import loop
+
+# The command, with the tests' small budgets, saving after every step.
+SCRIPT = f"""
+import importlib, json, sys
+import expunge
+from expunge.attacks import hard_prompts, inversion, tuning
+from expunge.jobs import measuring
+from expunge.models.denoiser import Denoiser
+for name, value in {FEW | {"training.loop.SAVE_SECONDS": 0, "training.loop.SAVE_SHARE": 1e9}}.items():
+    module, _, constant = name.rpartition(".")
+    setattr(importlib.import_module("expunge." + module), constant, value)
+measuring.all_attacks = lambda case: [inversion.attack(case), hard_prompts.unlearn_diff(case), tuning.on_concept(case)]
+rows, run = [], Denoiser._run
+Denoiser._run = lambda model, edit, noisy, *rest: rows.append(len(noisy)) or run(model, edit, noisy, *rest)
+expunge.erase(**json.loads(sys.argv[1]))
+sys.stdout.write(f"rows {{sum(rows)}}\\n")
+"""
+
+
+def command(tmp_path, options, *launcher):
+    (script := tmp_path / "job.py").write_text(SCRIPT)
+    return [sys.executable, *launcher, script, json.dumps(options, default=str)]
+
+
+def test_a_killed_run_resumes_to_the_same_bytes_and_other_settings_are_refused(small, quick, tmp_path):
+    quick["override"] |= {"steps": 12, "max_steps": 12}
+    options = {"model": small, "concept": "penguin", "settings": quick, "audit": False}
+    with subprocess.Popen(command(tmp_path, options | {"out": tmp_path / "killed"}), stderr=subprocess.DEVNULL) as run:
+        while run.poll() is None and not list(tmp_path.glob("killed/work/0/Round*unfinished*")):
+            time.sleep(0.01)
+        run.kill()
+    assert run.returncode == -signal.SIGKILL
+    assert not (tmp_path / "killed/model").exists()
+    with pytest.raises(InputError, match="its seed is 0, not 1"):
+        expunge.erase(out=tmp_path / "killed", seed=1, **options)
+    models = [expunge.erase(out=tmp_path / name, **options).model for name in ("killed", "whole")]
+    assert len({open_checkpoint(model).sha256 for model in models}) == 1
+
+
+def test_suma_resumes_to_the_same_bytes_however_often_it_is_stopped(small, quick, tmp_path, monkeypatch):
+    options = {"concept": "penguin", "settings": quick, "audit": False, "method": "suma"}
+    whole, step, calls = expunge.erase(small, out=tmp_path / "whole", **options).model, loop.Training._step, []
+
+    def stopping(training, *rest):
+        calls.append(training.stage)
+        if len(calls) % 4 == 0:
+            raise KeyboardInterrupt
+        step(training, *rest)
+
+    monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(loop, "SAVE_SHARE", 1e9)
+    monkeypatch.setattr(loop.Training, "_step", stopping)
+    for _ in range(6):
+        try:
+            expunge.erase(small, out=tmp_path / "stopped", **options)
+        except KeyboardInterrupt:
+            continue
+    assert len(calls) == 12 + 3  # no step was done twice
+    assert open_checkpoint(tmp_path / "stopped/model").sha256 == open_checkpoint(whole).sha256
+
+
+def test_two_processes_share_the_rows_and_agree_with_one(small, quick, tmp_path):
+    quick["override"] |= {"max_steps": 3}
+    quick["hardware"] = {"precision": "float32"}
+    options = {"model": small, "concept": "penguin", "settings": quick}
+    launcher = "-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_port 0".split()
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    rows = []
+    for name, launch in (("one", []), ("two", launcher)):
+        job = command(tmp_path, options | {"out": tmp_path / name}, *launch)
+        done = subprocess.run(job, capture_output=True, text=True, env=environment, check=False)
+        assert done.returncode == 0, done.stderr
+        rows += [int(line.split()[1]) for line in done.stdout.splitlines() if line.startswith("rows")]
+    assert len(rows) == 3
+    assert max(rows[1:]) < 0.55 * rows[0]
+
+    old, one, two = (open_checkpoint(path).tensors("unet") for path in (small, *tmp_path.glob("*/model")))
+    apart, moved = (sum((one[name].float() - other[name]).square().sum() for name in old) for other in (two, old))
+    assert apart < 0.01 * moved
+    reports = [json.loads((tmp_path / name / "report.json").read_text())["concepts"][0] for name in ("one", "two")]
+    assert reports[0]["findings"] == reports[1]["findings"]
+
+
+def full_disk(tensors, file, metadata):
+    Path(file).write_bytes(b"half")
+    raise SafetensorError("Error while serializing: I/O error: No space left on device (os error 28)")
+
+
+def fail(error):
+    def failing(*_):
+        raise error
+
+    return failing
+
+
+@pytest.mark.parametrize(
+    ("target", "failure", "message"),
+    [
+        ("expunge.checkpoints.tensor_files.save_file", full_disk, "is full; make room"),
+        ("torch.save", fail(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))), "is full; make room"),
+        ("shutil.disk_usage", lambda _: SimpleNamespace(free=1), "GB are free"),
+        ("expunge.training.loop.Training._step", lambda *_: torch.empty(2**50), "out of memory"),
+        ("expunge.training.loop.Training._step", fail(torch.OutOfMemoryError("CUDA out of memory.")), "hardware.batch"),
+        (
+            "expunge.erasers.ca.distillation_loss",
+            lambda *_: torch.nan * torch.ones((), requires_grad=True),
+            "not finite",
+        ),
+    ],
+)
+def test_a_failure_is_explained_and_leaves_no_model(target, failure, message, small, quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(target, failure)
+    with pytest.raises(RunError, match=message):
+        expunge.erase(small, concept="penguin", method="ca", settings=quick, out=tmp_path / "out")
+    assert not list((tmp_path / "out").glob("*model*"))
+
+
+def test_a_dry_run_estimates_and_writes_nothing(tmp_path, capsys):
+    cheap, dear = (
+        expunge.erase("demo", concept=names, method=method, dry_run=True, out=tmp_path / "out").estimate
+        for names, method in (("penguin", "uce"), (["penguin", "taxi"], "override"))
+    )
+    assert cheap.seconds["Erasing"] == (0, 0) < dear.seconds["Erasing"]
+    assert 8e6 < cheap.disk < dear.disk
+    assert 2e7 < cheap.memory <= dear.memory
+    assert main(["audit", "demo", "--original", "demo", "--concept", "fox", "--dry-run", "--out", str(tmp_path)]) == 0
+    assert "Auditing" in capsys.readouterr().out
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("method", ["override", "suma", "ca", "esd"])
+def test_the_estimate_counts_the_passes_that_are_made(method, vary, quick, monkeypatch):
+    case, made, run = vary(**quick, esd={"steps": 4, "bank": 2}), Counter(), Denoiser._run
+
+    def counted(model, edit, noisy, *rest):
+        prediction = run(model, edit, noisy, *rest)
+        made[prediction.requires_grad] += len(noisy)
+        return prediction
+
+    monkeypatch.setattr(Denoiser, "_run", counted)
+    find_eraser(method, "sd1")([case])
+    least, most = workload.erasing(case.settings, "text", method)
+    assert 0.7 * least.forward <= made[False] <= 1.5 * most.forward
+    assert least.trained <= made[True] <= most.trained
