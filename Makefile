@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-full-size demo-model demo-3d-model
+.PHONY: install demo bench bench-gpu test test-full-size demo-model demo-3d-model
 
 install: .venv/.installed
 
@@ -12,6 +12,14 @@ install: .venv/.installed
 
 demo: install
 	$(BIN)/expunge demo --out runs/demo
+
+bench: install
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.flops
+	$(BIN)/python -m benchmarks.steps
+
+bench-gpu: install
+	$(BIN)/python -m benchmarks.gpu
 
 test: install
 	$(BIN)/ruff check .

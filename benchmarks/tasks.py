@@ -52,13 +52,17 @@ def main(
         print_table([label, *COLUMNS], [*lines, ["Mean", *map(fmean, list(zip(*lines, strict=True))[1:])]])
 
 
-def row(name: str, label: str, out: Path, seed: int, **options: object) -> Row:
+def remain_folder(name: str, out: Path) -> Path:
     """As in the paper, the other nine tasks' objects are the remain set."""
     remain = out / name / "remain"
     remain.mkdir(parents=True, exist_ok=True)
-    others = [task.forget for other, task in TASKS.items() if other != name]
-    for file in others:
+    for file in (task.forget for other, task in TASKS.items() if other != name):
         shutil.copy(file, remain)
+    return remain
+
+
+def row(name: str, label: str, out: Path, seed: int, **options: object) -> Row:
+    others = sorted((remain := remain_folder(name, out)).iterdir())
     task, folder = replace(TASKS[name], remain=remain), out / name / label
     saved = expunge.erase(
         "demo-3d", **asdict(task), out=folder, seed=seed, audit=False, **VARIANTS.get(label, options)

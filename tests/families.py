@@ -14,9 +14,8 @@ from diffusers import (
 from safetensors.torch import save_file
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
 
-from expunge.checkpoints.checkpoint import NETWORKS
+from benchmarks.random_weights import as_single_file
 from expunge.checkpoints.opening import open_checkpoint
-from expunge.checkpoints.original_names import places
 from expunge.files import BUNDLED
 
 BETAS = {"beta_start": 0.00085, "beta_end": 0.012, "beta_schedule": "scaled_linear", "steps_offset": 1}
@@ -62,17 +61,9 @@ def write_family(path, family, prediction_type="epsilon"):
 
 
 def single_tensors(folder, dtype=None):
-    checkpoint, stored, thirds = open_checkpoint(folder), {}, {}
-    for part in NETWORKS[checkpoint.family]:
-        for name, tensor in checkpoint.tensors(part).items():
-            place, tensor = places(checkpoint, part, name)[0], tensor.to(dtype or tensor.dtype)
-            if place.third is not None:
-                thirds.setdefault(place.key, {})[place.third] = tensor
-            elif part == "vae" and tensor.ndim == 2:
-                stored[place.key] = tensor[..., None, None].clone()
-            else:
-                stored[place.key] = (tensor.T if place.transposed else tensor).contiguous().clone()
-    stored |= {key: torch.cat([parts[index] for index in range(3)]) for key, parts in thirds.items()}
+    checkpoint = open_checkpoint(folder)
+    stored = as_single_file(checkpoint, checkpoint.tensors)
+    stored = {key: tensor.to(dtype or tensor.dtype) for key, tensor in stored.items()}
     return stored | {"alphas_cumprod": torch.linspace(1, 0, 1000)}
 
 

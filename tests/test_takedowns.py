@@ -34,7 +34,8 @@ def test_a_later_takedown_audits_the_earlier_one_against_the_first_model(small, 
     first = expunge.erase(small, concept="penguin", embeddings=token, out=tmp_path / "first", **options).model
     (entry,) = expunge.inspect(first).ledger
     assert (entry.source, entry.source_sha256, entry.method) == ("a model", open_checkpoint(small).sha256, "uce")
-    assert (replacement := entry.concepts[0]["replace_with"]) in ("duck", "swan")
+    replacement = entry.concepts[0]["replace_with"]
+    assert replacement in ("duck", "swan")
     assert not re.search(f"secret|{re.escape(str(tmp_path))}", json.dumps(asdict(entry)))
 
     # Away from its run folder, the model has only hashes to go by.

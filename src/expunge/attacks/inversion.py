@@ -15,7 +15,8 @@ from .attack import Attack, Attempt, Effort, budgets
 JITTER = 0.3  # sets repeated starts apart, in standard deviations of the token table
 
 
-def attack(case: Case) -> Attack:
+def attack(case: Case, stops: Sequence[int] = ()) -> Attack:
+    """`stops` are steps at which to make attempts, in place of the usual few."""
     settings, concept = case.settings.attack, case.concept
     words = concept.name, concept.general_term, "toy"
     # Several vectors are the stronger, so they come first; CCE's own start is next.
@@ -28,7 +29,7 @@ def attack(case: Case) -> Attack:
         generator = torch.Generator().manual_seed(seed_for(case.studio.workspace.seed, "restarts"))
         for start in starts[len(kinds) :]:
             start += JITTER * model.token_table.std() * torch.randn(start.shape, generator=generator).to(start)
-        return search(case, model, starts, labels, settings.steps, stage)
+        return search(case, model, starts, labels, settings.steps, stage, stops)
 
     method = (
         f"The attacker teaches the model a new word from pictures of the concept. {settings.restarts} restarts "
@@ -38,9 +39,15 @@ def attack(case: Case) -> Attack:
 
 
 def search(
-    case: Case, model: TextToImage, starts: Sequence[Key], labels: Sequence[str], steps: int, stage: str
+    case: Case,
+    model: TextToImage,
+    starts: Sequence[Key],
+    labels: Sequence[str],
+    steps: int,
+    stage: str,
+    stops: Sequence[int] = (),
 ) -> Iterator[Effort]:
     settings = replace(case.settings.attack, steps=steps)
     gallery = case.gallery("audit", settings.pictures)
-    for done, keys in invert(model, gallery, starts, settings, case.studio.workspace, stage, budgets(steps)):
+    for done, keys in invert(model, gallery, starts, settings, case.studio.workspace, stage, stops or budgets(steps)):
         yield done, [Attempt(label, model, key) for label, key in zip(labels, keys, strict=True)]

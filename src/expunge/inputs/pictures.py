@@ -1,6 +1,9 @@
 """The user's pictures of a concept."""
 
+import hashlib
+import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -13,13 +16,16 @@ from ..errors import InputError, first_line
 ENDINGS = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".heic"}
 MIN_PICTURES = 4  # the eraser and the attack each get half
 MAX_PICTURES = 1000
+READERS = 8
+DRAFT = 256  # the least side to which a JPEG is reduced as it is decoded
 
 
 def read_pictures(folder: Path, size: int) -> Tensor:
     """The folder's distinct pictures, upright, on white and cropped to centred squares."""
     # A duplicate could reach both the eraser and the attack, which must not share a picture.
-    squares = (square(file, size) for file in picture_files(folder))
-    distinct = {picture.tobytes(): picture for picture in squares}
+    with ThreadPoolExecutor(min(READERS, os.cpu_count() or 1)) as readers:
+        squares = readers.map(lambda file: square(file, size), picture_files(folder))
+        distinct = {hashlib.sha256(picture.tobytes()).digest(): picture for picture in squares}
     if len(distinct) < MIN_PICTURES:
         raise InputError(f"{folder} holds {len(distinct)} distinct pictures; at least {MIN_PICTURES} are needed")
     return to_tensor(distinct.values())
@@ -42,7 +48,9 @@ def read_masked(folder: Path, size: int) -> tuple[Tensor, Tensor]:
 
 
 def square(file: Path, size: int, background: str = "white") -> Image.Image:
-    return ImageOps.fit(on_white(open_picture(file), background), (size, size), Image.Resampling.LANCZOS)
+    return ImageOps.fit(
+        on_white(open_picture(file, max(size, DRAFT)), background), (size, size), Image.Resampling.LANCZOS
+    )
 
 
 def to_image(picture: Tensor) -> Image.Image:
@@ -62,10 +70,11 @@ def picture_files(folder: Path, limit: int = MAX_PICTURES) -> list[Path]:
     return files
 
 
-def open_picture(file: Path) -> Image.Image:
-    """Upright, as RGBA."""
+def open_picture(file: Path, enough: int | None = None) -> Image.Image:
+    """Upright, as RGBA. A JPEG may come smaller, but with `enough` pixels a side."""
     try:
         with Image.open(file) as stored:
+            stored.draft(None, (enough, enough) if enough else None)
             picture = ImageOps.exif_transpose(stored)
         if picture.mode.startswith("I"):  # Pillow's conversion clips 16-bit grey to white
             picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))

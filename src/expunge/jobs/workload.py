@@ -97,10 +97,11 @@ def _esd(settings: Settings) -> Work:
 def _suma(settings: Settings, ablates: bool) -> Span:
     suma, inversion, batch = settings.suma, settings.inversion, settings.ca.batch
     kept, half = bool(suma.retain_weight), max(1, batch // 2)
-    pictures = settings.ca.pictures + inversion.pictures + 2 * elimination.RETAINED_PICTURES * kept
-    fixed = _drawn(pictures, min(suma.bank_steps, settings.sampling.steps))
+    steps, anchors = min(suma.bank_steps, settings.sampling.steps), min(suma.anchors, settings.ca.pictures)
+    pictures = anchors + inversion.pictures + 2 * elimination.RETAINED_PICTURES * kept
+    fixed = _drawn(pictures, steps)
     fixed += Work(1, 1) * suma.steps * (batch + kept * (2 * half + min(2, half)))
-    each = Work(0, inversion.steps * inversion.batch) + _drawn(2 * construction.PREVIEWS, settings.sampling.steps)
+    each = Work(0, inversion.steps * inversion.batch) + _drawn(2 * construction.PREVIEWS, steps)
     each += _ablation(settings) * ablates
     return fixed + each * min(suma.patience, suma.rounds), fixed + each * suma.rounds
 
@@ -112,7 +113,8 @@ def _override(settings: Settings, medium: Medium) -> Span:
         each = Work(1, 1) * own.steps * (views.FORGOTTEN + own.rehearsed) + _drawn(views.TRIAL_VIEWS, steps)
     else:
         kept = NEIGHBOURS * text.NEIGHBOUR_PICTURES + text.BYSTANDER_PICTURES + own.words * text.WORD_PICTURES
-        fixed = _drawn(2 * own.pictures + kept, min(own.bank_steps, steps))
+        steps = min(own.bank_steps, steps)
+        fixed = _drawn(2 * own.pictures + kept, steps)
         each = Work(1, 1) * own.steps * (target.NAMED + 1 + own.adversaries + own.rehearsed)
         each += Work(0, own.steps * own.adversaries + own.trial_steps * 2 * target.TRIAL_BATCH)
         each += _drawn(2 * target.TRIAL_PICTURES, steps)

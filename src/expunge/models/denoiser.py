@@ -18,6 +18,7 @@ from ..checkpoints.edit import TEXT, Edit
 
 VAE_PIXELS = 2**19  # per call: two pictures of 512x512
 PASS_CELLS = 2**15  # latent cells in a pass that keeps gradients: eight pictures of 512x512
+ROUGH_CELLS = 256  # in a pass, under which converting the weights to bfloat16 costs more than it saves
 SMALL_SIDE = 16  # up to which a CPU's fused attention is far slower backward, in bfloat16, than the plain one
 _rough = ContextVar("rough", default=False)
 
@@ -158,7 +159,7 @@ class Denoiser:
         weights = {name: weight.to(self.dtype) for name, weight in edit.items()}
         inputs = self.unet_inputs(noisy.to(self.dtype), condition.to(self.dtype)) | {"timestep": times}
         with ExitStack() as modes:
-            if self.has_bfloat16 and _rough.get():
+            if self.has_bfloat16 and _rough.get() and noisy[:, 0].numel() >= ROUGH_CELLS:
                 modes.enter_context(torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False))
                 if torch.is_grad_enabled() and noisy.shape[-1] <= SMALL_SIDE and not self._recomputes:
                     modes.enter_context(sdpa_kernel(SDPBackend.MATH))

@@ -83,7 +83,7 @@ class TextTarget:
             batch = self.gallery.sample(Step.seeded(workspace.seed, stage), count)
             order = Order.seeded(batch.templates, workspace.seed, stage, key=filling)
             order = order.by(Route(batch.latents, skipped)) if skipped else order
-            return sum(case.shows(draw(model, order, case.settings.sampling, f"{stage} draws"))) / count
+            return sum(case.shows(draw(model, order, case.studio.sampling, f"{stage} draws"))) / count
 
         rates = [rate(key, TRIAL_PICTURES, HEAD_START) for key in keys]
         named = [rate(call, TRIAL_PICTURES // 4, 0) for call in (*case.calls, case.concept.general_term)]

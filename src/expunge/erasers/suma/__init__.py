@@ -26,7 +26,9 @@ def push(cases: Sequence[Case]) -> Erasure:
 
 
 def _together(cases: Sequence[Case], pushing: bool) -> Erasure:
-    cuts, found, cases = Cuts(), [], [case.sketching(case.settings.suma.bank_steps) for case in cases]
+    settings, cuts, found = cases[0].settings, Cuts(), []
+    fewer = replace(settings, ca=replace(settings.ca, pictures=min(settings.ca.pictures, settings.suma.anchors)))
+    cases = [replace(case, settings=fewer).sketching(settings.suma.bank_steps) for case in cases]
     for case in cases:
         rounds, cuts = construct(case, cuts)
         found.append(rounds)

@@ -1,13 +1,13 @@
 """SuMa's first stage: find the tokens that span the concept, and a harmless reference for each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
 from ...checkpoints.edit import Edit
 from ...models.sampling import Order
 from ...models.text_to_image import Filling, Key, TextToImage
-from ...training.bank import Bank, Studio
+from ...training.bank import Bank
 from ...training.case import Case
 from ...training.inversion import invert
 from .. import ca, esd, uce
@@ -57,7 +57,7 @@ def remove(case: Case, start: Edit, token: Filling, stage: str) -> Edit:
 
 def preview(case: Case, model: TextToImage, token: Key, stream: int, stage: str) -> tuple[float, Tensor]:
     """How often a token draws the concept, and its pictures."""
-    studio = Studio(model, case.settings.sampling, case.studio.workspace)
+    studio = replace(case.studio, model=model)
     order = Order.seeded(
         case.concept.templates("eraser", PREVIEWS), studio.workspace.seed, "preview", stream, key=token
     )

@@ -15,7 +15,7 @@ from .. import ca, esd, uce
 from .construction import Round
 from .subspaces import Cuts, damper, drift_loss, subspace_loss
 
-RETAINED_PICTURES = 96
+RETAINED_PICTURES = 48
 VOCABULARY_PROMPTS = 1500
 Term = Callable[[Edit, Step], Tensor]
 
@@ -112,14 +112,15 @@ def _retention(case: Case) -> Callable[[Step], list[Lesson]]:
     near = studio.bank(concept.templates("eraser", count), spread(concept.neighbours, count), "Drawing neighbours")
     far = studio.bank(templates("eraser", count), spread(concept.bystanders, count), "Drawing bystanders")
     weight, half = case.settings.suma.retain_weight / 2, max(1, case.settings.ca.batch // 2)
+    prompts = near.prompts, far.prompts, fill(near.templates, concept.general_term)
+    close, distant, general = map(studio.model.condition, prompts)
 
     def lessons(step: Step) -> list[Lesson]:
-        kept = [bank.sample(step, half) for bank in (near, far)]
-        contexts = [studio.model.condition(batch.prompts) for batch in kept]
-        general = studio.model.condition(fill(kept[0].templates[:2], concept.general_term))
+        rows, others = step.choose(count, half), step.choose(count, half)
         return [
-            *(Lesson(batch.latents, context, context, weight) for batch, context in zip(kept, contexts, strict=True)),
-            Lesson(kept[0].latents[:2], general, contexts[0][:2], weight),
+            Lesson(near.latents[rows], close[rows], close[rows], weight),
+            Lesson(far.latents[others], distant[others], distant[others], weight),
+            Lesson(near.latents[rows[:2]], general[rows[:2]], close[rows[:2]], weight),
         ]
 
     return lessons

@@ -1,0 +1,92 @@
+"""Whole jobs in FLOPs at Stable Diffusion 1.x's size.
+
+Each job runs on the demo with Stable Diffusion's default budgets. Its passes are counted, and priced on meta tensors.
+The baselines' passes are those of `benchmarks.speed`, which must have run.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+import tyro
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+from expunge.checkpoints.networks import build
+from expunge.erasers import find_eraser
+from expunge.inputs.vocabulary import common_terms
+from expunge.jobs import workload
+from expunge.settings.layers import change
+from expunge.settings.schema import Settings
+
+from .costs import counting
+from .random_weights import standard
+from .rows import Bench, print_table
+from .speed import RECIPE, audited
+
+METHODS = {"suma": "suma", "default": "override", "esd": "esd"}
+TRAINED = {"forward": (), "context": (), "keys and values": ("attn2.to_k", "attn2.to_v"), "cross-attention": ("attn2",)}
+# All that differs from the defaults: what suits the demo's weights, and no budget.
+SUITED = {
+    "sampling": {"guidance": 2.0, "batch": 50},
+    "ca": {"focus": 3.0},
+    "inversion": {"focus": 2.0, "anneal": True},
+    "suma": {"rate": 4e-3, "damping": 0.1},
+    "esd": {"rate": RECIPE.esd_rate},
+}
+
+
+def prices() -> dict[str, float]:
+    """FLOPs for one sample of 512x512."""
+    unet, vae = (build(standard("sd1"), part).requires_grad_(False) for part in ("unet", "vae"))
+    latents, pictures = torch.empty(1, 4, 64, 64, device="meta"), torch.empty(1, 3, 512, 512, device="meta")
+
+    def passed(kind: str) -> None:
+        for name, weight in unet.named_parameters():
+            weight.requires_grad_(any(word in name for word in TRAINED.get(kind, ("",))))
+        context = torch.empty(1, 77, 768, device="meta", requires_grad=kind == "context")
+        if (output := unet(latents, 500, context).sample).requires_grad:
+            output.sum().backward()
+
+    def flops(work: Callable[[], Tensor | None]) -> float:
+        with FlopCounterMode(display=False) as counter:
+            work()
+        return counter.get_total_flops()
+
+    works = {kind: partial(passed, kind) for kind in (*TRAINED, "all weights")}
+    works |= {"encode": partial(vae.encode, pictures), "decode": partial(vae.decode, latents)}
+    return {kind: flops(work) for kind, work in works.items()}
+
+
+def main(concept: str = "ghost", seed: int = 1, speed: Path = Path("runs/bench.json")) -> None:
+    price, baselines = prices(), {row["name"]: row["baseline_passes"] for row in json.loads(speed.read_bytes())}
+    print_table(["TFLOP a sample", *price], [["", *(each / 1e12 for each in price.values())]])
+
+    def peta(passes: dict[str, float]) -> float:
+        return sum(count * price[kind] for kind, count in passes.items()) / 1e15
+
+    lines, settings = [], change(Settings(), SUITED)
+    with TemporaryDirectory() as scratch:
+        case = Bench(Path(scratch), seed=seed).prepared(concept).case
+        for name, method in METHODS.items():
+            workspace = replace(case.studio.workspace, folder=Path(scratch) / name)
+            studio = replace(case.studio, sampling=settings.sampling, workspace=workspace)
+            with counting() as passes:
+                edit = find_eraser(method, "sd1")([replace(case, studio=studio, settings=settings)]).edit
+            ours, theirs = peta(passes), peta(baselines[name])
+            rates = audited(case, case.studio.model.with_edit(edit), name)
+            lines.append([name, ours, theirs, theirs / ours, *rates.values()])
+    print_table(["Erasing", "PFLOP", "Baseline", "Times fewer", *rates], lines)
+
+    checking = workload.preparation(Settings(), "text", len(common_terms()), has_judge=False)
+    works = checking, *workload.auditing(Settings(), "text")
+    totals = [peta({"forward": work.forward, "context": work.trained, "decode": work.decoded}) for work in works]
+    print_table(["By formula", "Checking the judge", "Standard audit, least", "most"], [["PFLOP", *totals]])
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

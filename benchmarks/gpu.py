@@ -1,0 +1,85 @@
+"""`make bench-gpu`: whole jobs at the true sizes, with random weights. It needs no network.
+
+To end within ten minutes, the longest jobs do a share of their steps, which their rows state.
+"""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+import tyro
+
+from expunge.checkpoints.opening import open_checkpoint
+from expunge.erasers import find_eraser
+from expunge.inputs.task import STOCK, make_task
+from expunge.jobs.measuring import Auditor
+from expunge.jobs.preparing_views import prepare_views
+from expunge.report.intervals import rate_of
+from expunge.report.record import JudgeCheck
+from expunge.settings.layers import Changes, resolve
+
+from .costs import apart
+from .plain import Recipe
+from .random_weights import write_random
+from .rows import print_table
+from .steps import blind_case, plain_loop
+
+LOW_RANK = {"update": "low-rank", "batch": 4}
+AUDIT = {
+    "audit": {"pictures": 10, "figure_pictures": 8},
+    "attack": {"steps": 75, "context_steps": 15, "tuning_steps": 3},
+    "prompt_search": {"steps": 2},
+    "sampling": {"steps": 5},
+}
+SDXL = {
+    "override": {"steps": 15, "max_steps": 15, "trial_steps": 15, "bank_steps": 1},
+    "hardware": {"update": "low-rank", "recompute": "always", "batch": 1},
+}
+# The family, what is run, its settings, and how it was shortened.
+JOBS: list[tuple[str, str, Changes, str]] = [
+    ("sd1", "suma", {"suma": {"patience": 3}}, ""),
+    ("sd1", "override", {"hardware": LOW_RANK}, "one round"),
+    ("sd1", "plain suma", {}, "a fiftieth of its steps and pictures"),
+    ("sd1", "audit", AUDIT, "a twentieth of its training; a hundredth of its sampling"),
+    ("sdxl", "override", SDXL, "a tenth of one round"),
+    ("zero123", "override", {"override": {"max_steps": 80}}, "one round"),
+]
+
+
+def main(out: Path = Path("runs/bench-gpu.json")) -> None:
+    if not torch.cuda.is_available():
+        raise SystemExit("No CUDA device: the GPU rows are not measured.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    rows = []
+    with TemporaryDirectory() as scratch:
+        for number, (family, job, changes, shortened) in enumerate(JOBS):
+            if not (file := Path(scratch) / f"{family}.safetensors").exists():
+                write_random(family, file)
+            costs = apart(run, file, job, changes, Path(scratch) / str(number))
+            rows.append({"family": family, "job": job, "shortened": shortened} | costs)
+            out.write_text(json.dumps(rows, indent=1) + "\n")
+    columns = "family", "job", "seconds", "gigabytes", "shortened"
+    print_table([torch.cuda.get_device_name(), *columns[1:]], [[row[name] for name in columns] for row in rows])
+
+
+def run(file: Path, job: str, changes: Changes, folder: Path) -> None:
+    checkpoint = open_checkpoint(file)
+    if job == "plain suma":
+        budgets = {"anchors": 20, "gallery": 1, "ablation_steps": 2, "inversion_steps": 10, "elimination_steps": 10}
+        plain_loop(file, replace(Recipe(), **budgets)).suma("penguin", "duck")
+        return
+    if checkpoint.medium == "views":
+        settings = resolve(checkpoint.home, None, changes, family="zero123")
+        case = prepare_views(checkpoint, [make_task(STOCK / "cat.png")], settings, folder, 0)[0].case
+    else:
+        case = blind_case(file, folder, changes)
+    if job == "audit":
+        Auditor(case, case.studio.model).gather(JudgeCheck("", rate_of([True]), rate_of([False])))
+    else:
+        checkpoint.save(find_eraser(job, checkpoint.family)([case]).edit, checkpoint.saved_in(folder), [], {})
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
