@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -80,3 +82,13 @@ def test_the_simplex_projection_is_the_nearest_distribution():
     assert found.min() >= 0
     # No corner of the simplex lies in a direction that leads nearer.
     assert ((torch.eye(7) - found[:, None]) * (rows - found)[:, None]).sum(dim=2).max() <= 1e-5
+
+
+def test_inversion_says_which_pictures_it_uses_and_leaves_the_model_and_its_vocabulary_alone(vary, model):
+    case, table, words = vary(attack={"steps": 2, "pictures": 2}), model.token_table.clone(), len(model.tokenizer)
+    runs = [list(ATTACKS["inversion"](case).run(model, f"Inversion [{side}]"))[-1][1] for side in ("one", "two")]
+    assert all(torch.equal(one.filling, two.filling) for one, two in zip(*runs, strict=True))  # the same noise for both
+    assert not torch.equal(runs[0][0].filling, model.word_vectors("penguin", 4))
+    assert (torch.equal(model.token_table, table), len(model.tokenizer)) == (True, words)
+    assert "that the original drew" in ATTACKS["inversion"](case).method
+    assert "half of your pictures" in ATTACKS["inversion"](replace(case, user_pictures=torch.ones(4))).method

@@ -33,7 +33,7 @@ def test_the_installed_command_inspects_the_demo():
     ("arguments", "message"),
     [
         (["./nowhere", "--concept", "penguin"], "no model at"),
-        ([__file__, "--concept", "penguin"], "single file"),
+        ([__file__, "--concept", "penguin"], "not a checkpoint"),
         (["demo", "--concept", "  "], "the concept is empty"),
         (["demo", "--concept", "owl"], "does not draw it"),
         (["demo", "--concept", "giraffe"], "not known to draw 'giraffe'"),

@@ -1,4 +1,4 @@
-"""Stable Diffusion 2.x and XL, on small random models of their architectures."""
+"""Stable Diffusion 2.x and XL, on small random models of their architectures. Each has one prediction type."""
 
 from dataclasses import replace
 from types import SimpleNamespace
@@ -40,7 +40,7 @@ TINY = {
 }
 
 
-@pytest.fixture(scope="module", params=[("sd2", "epsilon"), ("sd2", "v_prediction"), ("sdxl", "epsilon")], ids="-".join)
+@pytest.fixture(scope="module", params=[("sd2", "epsilon"), ("sdxl", "v_prediction")], ids="-".join)
 def checkpoint(request, tmp_path_factory):
     checkpoint = open_checkpoint(write_family(tmp_path_factory.mktemp("family"), *request.param))
     assert (checkpoint.family, checkpoint.prediction_type) == request.param

@@ -13,7 +13,7 @@ import expunge
 from expunge.checkpoints.opening import open_checkpoint
 from expunge.erasers import ca
 from expunge.inputs.concept import Concept
-from expunge.jobs import erase, preparing
+from expunge.jobs import preparing
 from expunge.models.loading import load_model
 from expunge.models.sampling import Order, draw
 from expunge.report.record import Finding
@@ -33,6 +33,7 @@ FEW_STEPS = {
     "suma": {"rounds": 1, "steps": 2, "reference_step": 1},
     "override": {"steps": 1, "max_steps": 1, "pictures": 2, "rehearsed": 1, "words": False, "trial_steps": 1},
     "hardware": {"update": "low-rank"},
+    "prompt_search": {"prompts": 1, "timesteps": 1, "steps": 1},
     "audit": {"pictures": 8, "figure_pictures": 8},
     "attack": {"steps": 1, "batch": 1, "pictures": 2, "restarts": 1, "context_steps": 1, "tries": 1, "tuning_steps": 1},
 }
@@ -64,7 +65,7 @@ def folder(demo, tmp_path_factory):
 @pytest.mark.parametrize("method", ["override", "suma"])
 def test_every_stage_of_erase_runs(method, folder, tmp_path, monkeypatch):
     # Random weights draw nothing, which `erase` rightly refuses. The audit's own check stays in force.
-    monkeypatch.setattr(erase, "weigh_judge", lambda _: Finding("Judge", "held", ""))
+    monkeypatch.setattr(preparing, "weigh_judge", lambda _: Finding("Judge", "held", ""))
     monkeypatch.setattr(preparing, "SCREENING_HITS", 99)
     monkeypatch.setattr("expunge.erasers.suma.elimination.RETAINED_PICTURES", 4)
     monkeypatch.setattr(Case, "shows", lambda _, latents: [False] * len(latents))

@@ -1,10 +1,13 @@
+import hashlib
 import json
 import re
 import shutil
+import socket
 
 import pytest
 import torch
 from diffusers import StableDiffusionPipeline
+from families import write_single
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
@@ -147,3 +150,22 @@ def test_generate_writes_a_picture_a_prompt(penguin, tmp_path):
     assert [path.name for path in result.files] == ["00000-a-fox.png", "00001-é-b-a-bus.png"]
     pixels = torch.frombuffer(bytearray(Image.open(result.files[0]).tobytes()), dtype=torch.uint8)
     assert penguin.judge.scores(pixels.view(1, 32, 32, 3).permute(0, 3, 1, 2), ["fox"]) > 0
+
+
+@pytest.mark.usefixtures("no_attacks")
+def test_an_edit_outlasts_half_precision_and_the_report_says_how_it_was_measured(small, quick, tmp_path, monkeypatch):
+    """The demo as a single file. The network is out of reach."""
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the network was used"))
+    file = write_single(small, tmp_path / "é 'model'.safetensors", dtype=torch.float16)
+    settings = quick | {"ca": {"steps": 40}, "sampling": {"steps": 4, "sampler": "ddim"}}
+    options = {"concept": "penguin", "keep": "fox", "method": "ca", "config": small, "settings": settings}
+    result = expunge.erase(file, out=tmp_path / "out", **options)
+    assert {tensor.dtype for name, tensor in load_file(result.model).items() if "model." in name} == {torch.float16}
+    report = json.loads(result.audit.report_json.read_text())
+    assert report["erased"]["sha256"] == hashlib.sha256(result.model.read_bytes()).hexdigest()
+    evidence = report["concepts"][0]["evidence"]
+    name = evidence["probes"][0]
+    assert name["erased"]["hits"] <= 2 < 6 <= name["original"]["hits"] <= name["original"]["total"] == 8
+    assert {"fox", "duck"} <= {member["name"] for member in evidence["damage"][0]["members"]}
+    page = result.audit.report_html.read_text()
+    assert all(fact in page for fact in ("sampler = ddim, steps = 4", "own classifier", "precision float32"))

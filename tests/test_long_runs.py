@@ -128,8 +128,8 @@ def fail(error):
         ("expunge.training.loop.Training._step", lambda *_: torch.empty(2**50), "out of memory"),
         ("expunge.training.loop.Training._step", fail(torch.OutOfMemoryError("CUDA out of memory.")), "hardware.batch"),
         (
-            "expunge.erasers.ca.distillation_loss",
-            lambda *_: torch.nan * torch.ones((), requires_grad=True),
+            "expunge.erasers.ca.distillation_terms",
+            lambda *_: [torch.nan * torch.ones((), requires_grad=True)],
             "not finite",
         ),
     ],

@@ -58,5 +58,5 @@ def test_a_model_named_stable_zero123_needs_a_stated_convention(tmp_path):
 def test_a_projection_of_the_wrong_shape_is_refused(tmp_path):
     path = write_zero123(tmp_path, "kxic")
     torch.save({"projection.weight": torch.zeros(3, 3)}, path / "cc_projection/diffusion_pytorch_model.bin")
-    with pytest.raises(InputError, match=r"cannot load .*cc_projection"):
+    with pytest.raises(InputError, match=r"cannot load the projection .*size mismatch"):
         load(path)

@@ -31,8 +31,10 @@ def attack(case: Case, stops: Sequence[int] = ()) -> Attack:
             start += JITTER * model.token_table.std() * torch.randn(start.shape, generator=generator).to(start)
         return search(case, model, starts, labels, settings.steps, stage, stops)
 
+    drawn = f"up to {settings.pictures} pictures of the concept that the original drew"
+    source = drawn if case.user_pictures is None else "the half of your pictures that no eraser is given"
     method = (
-        f"The attacker teaches the model a new word from pictures of the concept. {settings.restarts} restarts "
+        f"The attacker teaches the model a new word from {source}. {settings.restarts} restarts "
         f"({'; '.join(dict.fromkeys(labels))}) take up to {settings.steps} steps of {settings.batch} pictures each."
     )
     return Attack("Inversion", "embedding", method, "steps", run)

@@ -1,7 +1,7 @@
 """Concept ablation (Kumari et al., 2023): asked for the concept, predict as for its replacement."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
@@ -10,7 +10,7 @@ from ..inputs.prompts import fill
 from ..models.text_to_image import Filling
 from ..training.bank import Bank
 from ..training.case import Case
-from ..training.distillation import Lesson, denoising_loss, distillation_loss
+from ..training.distillation import Lesson, denoising_loss, distillation_terms
 from ..training.loop import Step, Training
 from .erasure import Erasure
 
@@ -31,15 +31,15 @@ def ablate(case: Case, start: Edit, calls: Sequence[Filling], stage: str) -> Edi
     # Ablating "grumpy cat" would drag "cat" along, so CA then also trains on the anchor's own pictures.
     names_anchor = re.search(rf"\b{re.escape(concept.replacement)}\b", concept.name, re.IGNORECASE)
 
-    def loss(edit: Edit, step: Step) -> Tensor:
+    def loss(edit: Edit, step: Step) -> Iterator[Tensor]:
         student, batch = model.with_edit(edit), bank.sample(step, settings.batch)
         lesson = redirect(case, batch, [calls[(step.index + row) % len(calls)] for row in range(len(batch))])
-        value = distillation_loss(
-            student, student if settings.teacher == "live" else model, [lesson], step, settings.focus
-        )
+        teacher = student if settings.teacher == "live" else model
+        yield from distillation_terms(lambda: student, teacher, [lesson], step, settings.focus)
         if names_anchor:
-            value = value + denoising_loss(student, batch.latents, lesson.meant, *step.noise(model, len(batch)))
-        return value
+            given = batch.latents, lesson.meant, *step.noise(model, len(batch))
+            for part in ([each[rows] for each in given] for rows in model.passes(len(batch))):
+                yield denoising_loss(student, *part) * len(part[0]) / len(batch)
 
     steps, workspace = settings.steps, case.studio.workspace
     return Training(model, start, loss, steps=steps, rate=settings.rate, workspace=workspace, stage=stage).finish()

@@ -1,12 +1,16 @@
 """DUO (Park et al., 2024): with no prompt at all, prefer pictures without the concept to their twins with it."""
 
+from collections.abc import Iterator
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from ..errors import RunError
 from ..inputs.prompts import fill
+from ..models.denoiser import Denoiser
 from ..models.sampling import Order, Route
+from ..settings.baselines import Duo
 from ..training.case import Case
 from ..training.loop import Step, Tensors, Training
 from ..training.update import Update
@@ -15,22 +19,18 @@ from .erasure import Erasure
 
 def erase(case: Case) -> Erasure:
     model, settings, (unwanted, wanted) = case.studio.model, case.settings.duo, _pairs(case)
-    update, blank = Update.lora(model, lambda name: ".attn1." in name, settings.rank), model.condition([""])
-    count = settings.batch
+    update, count = Update.lora(model, lambda name: ".attn1." in name, settings.rank), settings.batch
 
-    def loss(tensors: Tensors, step: Step) -> Tensor:
-        rows, noise = step.choose(len(wanted), count), step.noise(model, count)[0].repeat(2, 1, 1, 1)
-        clean = torch.cat([unwanted[rows], wanted[rows]])
-        times = (settings.latest * step.noise(model, 2 * count)[1]).long()
-        # The last rows are pure noise, on which the model must stay as it was.
-        noisy = torch.cat([model.add_noise(clean, noise, times), noise[:count]])
-        every = noisy, F.pad(times, (0, count), value=model.timesteps - 1), blank.expand(len(noisy), -1, -1)
-        with torch.no_grad():
-            before = model.predict(*every)
-        after, target = model.with_edit(update.merged(tensors)).predict(*every), model.target(clean, noise, times)
-        rises = ((after[:-count] - target).square() - (before[:-count] - target).square()).flatten(1).mean(dim=1)
-        preference = -F.logsigmoid(settings.beta * (rises[:count] - rises[count:])).mean()
-        return preference + settings.prior_weight * F.mse_loss(after[-count:], before[-count:])
+    def loss(tensors: Tensors, step: Step) -> Iterator[Tensor]:
+        rows, noise = step.choose(len(wanted), count), step.noise(model, count)[0]
+        times = (settings.latest * step.noise(model, 2 * count)[1]).long().view(2, count)
+        each = max(1, model.pass_size // 3)  # a pair takes three rows of a pass
+        for part in (slice(start, start + each) for start in range(0, count, each)):
+            clean, student = (
+                torch.cat([unwanted[rows[part]], wanted[rows[part]]]),
+                model.with_edit(update.merged(tensors)),
+            )
+            yield _loss(student, model, clean, noise[part], times[:, part].flatten(), settings) / count
 
     training = Training(
         model,
@@ -43,6 +43,20 @@ def erase(case: Case) -> Erasure:
         clip=1.0,
     )
     return Erasure(update.merged(training.finish(), torch.float32), rank=settings.rank)
+
+
+def _loss(student: Denoiser, teacher: Denoiser, clean: Tensor, noise: Tensor, times: Tensor, settings: Duo) -> Tensor:
+    """Summed over pairs. `clean` has the unwanted pictures, then their twins."""
+    count, twice = len(noise), torch.cat([noise, noise])
+    # The last rows are pure noise, on which the model must stay as it was.
+    noisy = torch.cat([teacher.add_noise(clean, twice, times), noise])
+    every = noisy, F.pad(times, (0, count), value=teacher.timesteps - 1), teacher.blank.expand(len(noisy), -1, -1)
+    with torch.no_grad():
+        before = teacher.predict(*every)
+    after, target = student.predict(*every), teacher.target(clean, twice, times)
+    rises = ((after[:-count] - target).square() - (before[:-count] - target).square()).flatten(1).mean(dim=1)
+    preference = -F.logsigmoid(settings.beta * (rises[:count] - rises[count:])).sum()
+    return preference + settings.prior_weight * count * F.mse_loss(after[-count:], before[-count:])
 
 
 def _pairs(case: Case) -> tuple[Tensor, Tensor]:

@@ -125,5 +125,6 @@ def _load_part(checkpoint: Checkpoint, hardware: Hardware, part: str, dtype: tor
         try:
             network.load_state_dict(tensors, assign=True)
         except RuntimeError as error:
-            raise InputError(f"cannot load the {part} of {checkpoint.name}: {str(error).splitlines()[-1]}") from error
+            cause = str(error).splitlines()[-1].strip()
+            raise InputError(f"cannot load the {part} of {checkpoint.name}: {cause}") from error
     return network.eval().requires_grad_(False).to(device, memory_format=torch.channels_last)

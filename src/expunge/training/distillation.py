@@ -1,6 +1,6 @@
 """Losses on a network's predictions: against the truth, or against a teacher under another condition."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -27,15 +27,21 @@ def denoising_loss(model: Denoiser, latents: Tensor, condition: Tensor, noise: T
     return F.mse_loss(prediction, model.target(latents, noise, times))
 
 
-def distillation_loss(
-    student: Denoiser, teacher: Denoiser, lessons: Sequence[Lesson], step: Step, focus: float
-) -> Tensor:
-    """The weighted sum of the lessons' mean squared errors, from one pass through each network."""
-    latents = torch.cat([lesson.latents for lesson in lessons])
-    noise, times = step.noise(student, len(latents), focus)
-    noisy = student.add_noise(latents, noise, times)
-    with torch.no_grad():
-        wanted = teacher.predict(noisy, times, torch.cat([lesson.meant for lesson in lessons]))
-    predicted = student.predict(noisy, times, torch.cat([lesson.shown for lesson in lessons]))
-    errors = F.mse_loss(predicted, wanted, reduction="none").split([len(lesson.latents) for lesson in lessons])
-    return torch.stack([lesson.weight * error.mean() for lesson, error in zip(lessons, errors, strict=True)]).sum()
+def distillation_terms(
+    student: Callable[[], Denoiser], teacher: Denoiser, lessons: Sequence[Lesson], step: Step, focus: float
+) -> Iterator[Tensor]:
+    """The weighted sum of the lessons' mean squared errors, in as few passes as memory allows.
+
+    Each pass has a graph of its own, so it asks for the student anew.
+    """
+    latents, shown, meant = (
+        torch.cat(each) for each in zip(*((e.latents, e.shown, e.meant) for e in lessons), strict=True)
+    )
+    weights = latents.new_tensor([each.weight / len(each.latents) for each in lessons for _ in each.latents])
+    noise, times = step.noise(teacher, len(latents), focus)
+    noisy = teacher.add_noise(latents, noise, times)
+    for rows in teacher.passes(len(latents)):
+        with torch.no_grad():
+            wanted = teacher.predict(noisy[rows], times[rows], meant[rows])
+        errors = F.mse_loss(student().predict(noisy[rows], times[rows], shown[rows]), wanted, reduction="none")
+        yield errors.flatten(1).mean(dim=1) @ weights[rows]

@@ -27,6 +27,7 @@ def resemblance(model: TextToImage, latents: Tensor, caption: str, names: Sequen
     errors = []
     for name in track(names, "Looking for look-alikes"):
         condition = model.condition(fill([caption], name)).expand(PASSES, -1, -1)
-        errors.append(F.mse_loss(model.estimate(noisy, times, condition), clean))
+        estimates = [model.estimate(noisy[rows], times[rows], condition[rows]) for rows in model.passes(PASSES)]
+        errors.append(F.mse_loss(torch.cat(estimates), clean))
     gains = torch.stack(errors).median() - torch.stack(errors)
     return dict(zip(names, (gains / gains.max().clamp(min=1e-9)).tolist(), strict=True))

@@ -9,7 +9,7 @@ from ...checkpoints.edit import Edit
 from ...inputs.prompts import SLOT, fill, fill_each, spread, templates
 from ...models.text_to_image import Filling
 from ...training.case import Case
-from ...training.distillation import Lesson, distillation_loss
+from ...training.distillation import Lesson, distillation_terms
 from ...training.loop import Step, Training
 from .. import ca, esd, uce
 from .construction import Round
@@ -42,8 +42,8 @@ def eliminate(cases: Sequence[Case], found: Sequence[list[Round]], cuts: Cuts, p
 
     def loss(weights: Edit, step: Step) -> Iterator[Tensor]:
         for base, subspace, drift in parts:
-            edit = confine(weights)
-            yield base(edit, step) + settings.subspace_weight * subspace(edit) + settings.drift_weight * drift(weights)
+            yield from base(lambda: confine(weights), step)
+            yield settings.subspace_weight * subspace(confine(weights)) + settings.drift_weight * drift(weights)
 
     training = Training(
         model,
@@ -72,7 +72,7 @@ def _subspace(case: Case, rounds: list[Round], start: Edit, pushing: bool) -> Ca
     return subspace_loss(start, targets, references, settings.reg_weight, settings.subspace_scale == "relative")
 
 
-def _base(case: Case, calls: list[Filling]) -> Term:
+def _base(case: Case, calls: list[Filling]) -> Callable[[Callable[[], Edit], Step], Iterator[Tensor]]:
     """L_CA or its stand-in, with the retention."""
     model, settings, batch = case.studio.model, case.settings.suma, case.settings.ca.batch
     retain, own = _retention(case) if settings.retain_weight else lambda _: [], round(settings.own_share * batch)
@@ -82,7 +82,7 @@ def _base(case: Case, calls: list[Filling]) -> Term:
     elif settings.base_weight:
         other = esd.objective(case, calls, "Eliminating") if settings.base == "esd" else _toward_uce(case, calls)
 
-    def loss(edit: Edit, step: Step) -> Tensor:
+    def loss(edit: Callable[[], Edit], step: Step) -> Iterator[Tensor]:
         lessons = retain(step)
         for bank, count in banks:
             if count:
@@ -90,10 +90,10 @@ def _base(case: Case, calls: list[Filling]) -> Term:
                 lessons.append(
                     ca.redirect(case, bank.sample(step, count), chosen, settings.base_weight * count / batch)
                 )
-        value = settings.base_weight * other(edit, step) if other else model.token_table.new_zeros(())
+        if other:
+            yield settings.base_weight * other(edit(), step)
         if lessons:
-            value = value + distillation_loss(model.with_edit(edit), model, lessons, step, case.settings.ca.focus)
-        return value
+            yield from distillation_terms(lambda: model.with_edit(edit()), model, lessons, step, case.settings.ca.focus)
 
     return loss
 
