@@ -37,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     if os.environ.get("RANK", "0") != "0":  # of several processes, one speaks
         sys.stdout = io.StringIO()
+    elif isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not cost the verdict
+        sys.stdout.reconfigure(errors="backslashreplace")
     for library in ("TRANSFORMERS", "DIFFUSERS"):
         os.environ.setdefault(f"{library}_VERBOSITY", "error")
     try:

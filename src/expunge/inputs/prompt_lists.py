@@ -29,7 +29,7 @@ class Prompt:
 
 
 def read_prompts(file: Path) -> list[Prompt]:
-    """Blank lines are passed over. A row with an empty prompt stays, so that pictures keep their rows' numbers."""
+    """Blank rows are passed over. One that lacks only its prompt stays, so that pictures keep their rows' numbers."""
     readers = {
         ".csv": _table,
         ".tsv": _table,
@@ -107,7 +107,7 @@ def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     reader, number = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=True), 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells) or cells == [""]:
+            if any(cell.strip() for cell in cells):
                 yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
@@ -134,7 +134,8 @@ def _prompt(number: int, row: Mapping[str, Any]) -> Prompt:
     whole = re.fullmatch(r"([0-9]{1,20})([.,]0*)?", seed)
     if seed not in ("", "-1") and not (whole and int(whole[1]) < 2**64):
         raise InputError(f"line {number} has the seed {seed!r:.40}, which is not a whole number from 0 to 2^64")
-    scale = float(guidance.replace(",", ".")) if re.fullmatch(r"[0-9]+([.,][0-9]*)?", guidance) else None
+    is_number = re.fullmatch(r"[0-9]+([.,][0-9]*)?([eE][+-]?[0-9]+)?", guidance)
+    scale = float(guidance.replace(",", ".")) if is_number else None
     if guidance and (scale is None or scale > MAX_GUIDANCE):
         raise InputError(f"line {number} has the guidance {guidance!r:.40}, not a number from 0 to {MAX_GUIDANCE}")
     words = " ".join(text.split())[:MAX_CHARACTERS].encode(errors="replace").decode()  # JSON allows half a character

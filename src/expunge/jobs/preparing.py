@@ -37,6 +37,7 @@ from .run_folder import WORK
 
 SCREENING_PICTURES = 8
 SCREENING_HITS = 2
+SCREENING_STEPS = 10
 EVERYDAY_REFERENCES = 6
 UNSTYLED = ""  # a label that no name can be
 C = TypeVar("C")
@@ -168,6 +169,7 @@ def _likeness(
 
 def _screen(studio: Studio, concept: Concept, request: Request, judge: Judge) -> Concept:
     """Drop our own choices of neighbour that draw the concept: they are other names for it."""
+    studio = studio.sketching(SCREENING_STEPS)
     bank = _draw_each(studio, concept, concept.neighbours, SCREENING_PICTURES, "Screening neighbours")
     drawn = hits(judge, studio.model, bank.latents, concept.name)
     mistaken = [word for word, hit in zip(bank.words, drawn, strict=True) if hit]

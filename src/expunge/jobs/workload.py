@@ -38,10 +38,13 @@ def _drawn(pictures: float, steps: int) -> Work:
 def preparation(settings: Settings, medium: Medium, terms: int, has_judge: bool) -> Work:
     if medium == "views":
         return _drawn(4 * REFERENCES + 96 + STOCK_OBJECTS, settings.sampling.steps)
-    pictures = planning.SAMPLES + NEIGHBOURS * preparing.SCREENING_PICTURES + 2 * settings.judge.pictures
+    pictures = planning.SAMPLES + 2 * settings.judge.pictures
     if not has_judge:
         pictures += (1 + NEIGHBOURS) * settings.judge.references + planning.EVERYDAY * preparing.EVERYDAY_REFERENCES
-    return _drawn(pictures, settings.sampling.steps) + Work(resemblance.PASSES * terms)
+    screening = _drawn(
+        NEIGHBOURS * preparing.SCREENING_PICTURES, min(preparing.SCREENING_STEPS, settings.sampling.steps)
+    )
+    return _drawn(pictures, settings.sampling.steps) + screening + Work(resemblance.PASSES * terms)
 
 
 def erasing(settings: Settings, medium: Medium, method: str) -> Span | None:

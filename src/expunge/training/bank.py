@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -50,6 +50,10 @@ class Studio:
     sampling: Sampling
     workspace: Workspace
     rough: bool = False
+
+    def sketching(self, steps: int) -> "Studio":
+        """For pictures that no rate counts, such as an eraser's own, which are noised again before use."""
+        return replace(self, sampling=replace(self.sampling, steps=min(steps, self.sampling.steps)), rough=True)
 
     def latents(self, order: Order, stage: str) -> Tensor:
         with roughly() if self.rough else nullcontext():

@@ -40,9 +40,7 @@ class Case:
         return replace(self, studio=replace(self.studio, model=self.studio.model.with_edit(edit)))
 
     def sketching(self, steps: int) -> "Case":
-        """For an eraser's own pictures, which are noised again before use and so need little finish."""
-        sampling = replace(self.studio.sampling, steps=min(steps, self.studio.sampling.steps))
-        return replace(self, studio=replace(self.studio, sampling=sampling, rough=True))
+        return replace(self, studio=self.studio.sketching(steps))
 
     def shows(self, latents: Tensor) -> list[bool]:
         return hits(self.judge, self.studio.model, latents, self.concept.name)

@@ -50,6 +50,6 @@ class Rehearsal:
         drift, error = list[Tensor](), list[Tensor]()
         for _, part in exercises.passes(self.model.pass_size):
             answers = part.answers(self.model)
-            drift.append(distances(part.attempts(student), answers))
+            drift.append(distances(answers if student is self.model else part.attempts(student), answers))
             error.append(distances(part.latents, answers))
         return torch.cat(drift).mean().item(), torch.cat(error).mean().item()

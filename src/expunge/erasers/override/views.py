@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ...models.denoiser import Denoiser
+from ...models.denoiser import Denoiser, roughly
 from ...models.novel_view import NovelView
 from ...models.text_to_image import Key
 from ...multiview.angles import training_angles, within
@@ -28,8 +28,10 @@ TRIAL_VIEWS = 48
 
 def erase_views(cases: Sequence[ViewCase]) -> Erasure:
     (case,) = cases
-    target, *earlier = (ViewTarget(each, case.studio.model) for each in (case, *case.earlier))
-    return Course([target], _rehearsal(case), case.settings, case.studio.workspace, {}, earlier).run()
+    with roughly():  # the judge's own views are drawn by now
+        target, *earlier = (ViewTarget(each, case.studio.model) for each in (case, *case.earlier))
+        rehearsal = _rehearsal(case)
+    return Course([target], rehearsal, case.settings, case.studio.workspace, {}, earlier).run()
 
 
 class ViewTarget:
