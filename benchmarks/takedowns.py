@@ -12,7 +12,7 @@ from .rows import print_table
 CONCEPTS = ("strawberry", "robot", "sepia", "dolphin", "bram")
 
 
-def main(concepts: tuple[str, ...] = CONCEPTS, seed: int = 1, out: Path = Path("runs/takedowns")) -> None:
+def main(concepts: tuple[str, ...] = CONCEPTS, seed: int = 2, out: Path = Path("runs/takedowns")) -> None:
     """Only the last run is audited, which covers them all."""
     model: str | Path = "demo"
     for number, concept in enumerate(concepts, start=1):

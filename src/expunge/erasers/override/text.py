@@ -13,6 +13,7 @@ from .rounds import Course
 from .target import TextTarget
 
 NEIGHBOUR_PICTURES = 6  # of each
+STYLE_PICTURES = 72  # of a style's neighbours together, since a style is lost on the subjects that it is not seen on
 BYSTANDER_PICTURES = 40
 WORD_PICTURES = 80
 NEIGHBOUR_SHARE, BYSTANDER_SHARE, WORD_SHARE = 0.45, 0.15, 0.4
@@ -33,8 +34,8 @@ def plan(cases: Sequence[Case]) -> Course:
 
 
 def _rehearsal(cases: Sequence[Case]) -> Rehearsal:
-    model, near = cases[0].studio.model, [bank for case in cases for bank in _neighbours(case)]
-    banks = [(bank, NEIGHBOUR_SHARE / len(near)) for bank in near]
+    model, nears = cases[0].studio.model, list(map(_neighbours, cases))
+    banks = [(bank, NEIGHBOUR_SHARE / len(near) / len(cases)) for near in nears for bank in near]
     banks.append((_bystanders(cases[0]), BYSTANDER_SHARE))
     if cases[0].settings.override.words:
         banks.append((_words(cases), WORD_SHARE))
@@ -48,7 +49,8 @@ def _rehearsal(cases: Sequence[Case]) -> Rehearsal:
 
 
 def _neighbours(case: Case) -> list[Bank]:
-    names, each = case.concept.neighbours, NEIGHBOUR_PICTURES
+    names = case.concept.neighbours
+    each = max(NEIGHBOUR_PICTURES, STYLE_PICTURES // len(names) if case.concept.kind == "style" else 0)
     count = each * len(names)
     bank = case.studio.bank(case.concept.templates("eraser", count), spread(names, count), "Drawing neighbours to keep")
     return [bank[list(range(start, start + each))] for start in range(0, count, each)]
