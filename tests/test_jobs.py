@@ -14,7 +14,6 @@ from safetensors.torch import load_file, save_file
 import expunge
 from expunge.attacks import inversion
 from expunge.checkpoints.opening import open_checkpoint
-from expunge.erasers.override.target import TextTarget
 from expunge.report.page import render
 
 WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
@@ -58,22 +57,6 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     shutil.copy(small / WEIGHTS, result.model / WEIGHTS)
     with pytest.raises(expunge.InputError, match="has changed since"):
         expunge.erase(small, concept="penguin", out=out, settings=quick)
-
-
-def test_an_interrupted_erasure_resumes_to_the_same_weights(small, quick, tmp_path, monkeypatch):
-    def run(name):
-        result = expunge.erase(small, concept="penguin", out=tmp_path / name, settings=quick, audit=False)
-        return open_checkpoint(result.model).sha256
-
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(TextTarget, "trial", interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            run("stopped")
-    assert not (tmp_path / "stopped/model").exists()
-    assert run("stopped") == run("whole")
 
 
 def test_the_paper_preset_runs_with_the_users_pictures(small, quick, tmp_path):

@@ -57,6 +57,12 @@ def test_a_later_takedown_audits_the_earlier_one_against_the_first_model(small, 
         open_checkpoint(first).sha256,
     ]
 
+    options |= {"out": tmp_path / "alone", "skip_earlier": True}
+    alone = json.loads(expunge.erase(shipped, **options).audit.report_json.read_text())
+    assert (len(alone["concepts"]), len(alone["ledger"])) == (1, 2)
+    assert "not audited again" in alone["not_tried"][0]
+    assert "penguin" not in alone["concepts"][0]["concept"]["neighbours"]
+
     # A merge brings the penguin back, and an audit with no concept finds that.
     weights = "unet/diffusion_pytorch_model.safetensors"
     shutil.copy(small / weights, shipped / weights)

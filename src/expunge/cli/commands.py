@@ -91,6 +91,8 @@ class AboutConcept(AboutModel):
     """How hard the audit attacks."""
     earlier: Annotated[Names, arg(metavar="PATH [PATH ...]")] = ()
     """The first model and the files of earlier takedowns, if they have moved."""
+    skip_earlier: bool = False
+    """Go on without them. Earlier concepts are then neither kept erased nor audited."""
     dry_run: bool = False
     """Only check the inputs, and estimate time, memory and disk."""
     seed: int = 0

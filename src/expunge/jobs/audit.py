@@ -71,6 +71,7 @@ def audit(
     effort: Effort = "standard",
     seed: int = 0,
     earlier: Sequence[str | Path] = (),
+    skip_earlier: bool = False,
     config: str | Path | None = None,
     prediction_type: Prediction | None = None,
     dry_run: bool = False,
@@ -88,13 +89,15 @@ def audit(
     words: dict[str, Any] = {"concept": concept, "request": request, "keep": keep, "paraphrases": paraphrases}
     words |= {"general_term": general_term, "kind": kind, "images": images, "embeddings": embeddings}
     pictures = {"forget": forget, "override": override, "remain": remain, "angles": angles}
-    ledgered = next((each for each in (after, before) if each.ledger()), None)
+    ledgered = next((each for each in (after, before) if each.ledger() and not skip_earlier), None)
     brief = make_brief(
         before, words | {"prompts": prompts}, pictures | {"override_angle": override_angle}, bool(ledgered)
     )
     chosen = resolve(before.home, preset, settings, effort, before.family)
     identity = {"job": "audit", "erased": after.sha256, **describe_run(before, brief, chosen, seed)}
-    history = recall(ledgered if ledgered and not brief.names else before, brief, earlier, before)
+    identity |= {"skip_earlier": skip_earlier}
+    listing = ledgered if ledgered and not brief.names else before
+    history = recall(listing, brief, None if skip_earlier else earlier, before)
     inputs = [before.path, after.path, *brief.files, *history.files]
     if dry_run:
         folder = check_folder(out, inputs, RECORD)
@@ -151,7 +154,7 @@ def run_audit(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         ticket=brief.ticket,
         concepts=concepts,
-        not_tried=brief.not_tried,
+        not_tried=[*history.not_tried, *brief.not_tried],
         original=_model_record(original),
         erased=_model_record(erased),
         first=_model_record(history.first) if history.first else None,

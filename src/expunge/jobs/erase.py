@@ -21,7 +21,7 @@ from ..report.record import Verdict
 from ..report.thumbnails import thumbnail
 from ..report.verdict import weigh_judge
 from ..settings.layers import OWN_FILE, Changes, in_use, resolve
-from ..settings.schema import DEFAULT_METHOD, Effort, Settings
+from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort, Settings
 from .audit import AuditResult, describe_run, run_audit, stored_audit
 from .briefs import Brief, make_brief
 from .estimating import Estimate, estimate
@@ -71,6 +71,7 @@ def erase(
     export: Form | Sequence[Form] = (),
     lora_rank: int = 32,
     earlier: Sequence[str | Path] = (),
+    skip_earlier: bool = False,
     config: str | Path | None = None,
     prediction_type: Prediction | None = None,
     dry_run: bool = False,
@@ -92,7 +93,8 @@ def erase(
     find_eraser(method, original.family)
     chosen = resolve(original.home, preset, settings, effort, original.family)
     identity = {"job": "erase", "method": method, **describe_run(original, brief, chosen, seed)}
-    history = recall(original, brief, earlier)
+    identity |= {"skip_earlier": skip_earlier}
+    history = recall(original, brief, None if skip_earlier else earlier)
     inputs = [original.path, *brief.files, *history.files]
     if dry_run:
         saved = original.saved_in(check_folder(out, inputs, RECORD))
@@ -157,7 +159,7 @@ def _erase(
     used = {
         name: {key: value for key, value in values.items() if key != "masks"}
         for name, values in in_use(settings, original.family).items()
-        if name in sections_read(method)
+        if name in sections_read(method) and name not in AUDIT_SECTIONS
     }
     source = public_name(original), original.sha256
     entries = brief.entries(cases.new)

@@ -26,6 +26,9 @@ TIMED_CELLS = 1024  # latent cells in a timed pass on a CPU, where one large pic
 TRAINING_BYTES = 20  # for each trained number: itself, its start, its gradient and Adam's two moments
 STORED_BYTES = 28  # on disk: a snapshot, and the loop's state twice while it is replaced
 OVERHEAD = 1.4  # text encoding, judging and the optimiser
+LIBRARIES = 500e6  # bytes that torch holds, on any device
+LARGEST_STEP = 18  # pictures, at the default settings
+WHOLE_UPDATES = ("override", "sfd")
 
 
 @dataclass(frozen=True)
@@ -59,35 +62,37 @@ def estimate(
             work.forward * prices.forward + work.trained * prices.trained + work.decoded * prices.decoded
         )
 
-    stored = original.all_tensors()
-    unet = sum(weight.nbytes for weight in model.weights().values())
-    weights = unet + 4 * (sum(map(torch.numel, stored.values())) - sum(map(torch.numel, model.weights().values())))
-    erased, tuned = _trained(model, settings, method), _trained(model, settings, "override") * (medium == "text")
-    # An update of every layer also holds the merged weights and their gradients.
-    training = max(
-        TRAINING_BYTES * erased + 2 * unet * (method in ("override", "sfd")),
-        audits * (weights + TRAINING_BYTES * tuned + 2 * unet),
-    )
-    peak = weights * (1 + bool(history.first)) + training + activations * min(model.pass_size // processes.count(), 16)
+    stored, decoded = original.all_tensors().values(), sum(most.decoded * count for (_, most), count in stages.values())
     rounds = -(-settings.override.max_steps // settings.override.steps) if method == "override" else 1
-    latents = (
-        sum(most.decoded * count for (_, most), count in stages.values()) * 4 * torch.Size(model.latent_shape).numel()
+    disk = (STORED_BYTES + 4 * (rounds - 1)) * _trained(model, settings, method)
+    disk += 4 * int(decoded) * torch.Size(model.latent_shape).numel() + bool(method) * sum(t.nbytes for t in stored)
+
+    # The UNet is held in its own precision, and the rest in float32.
+    weights = 4 * sum(map(torch.numel, stored)) - sum(4 * w.numel() - w.nbytes for w in model.weights().values())
+    tuning = _training_bytes(model, settings, "override" if medium == "text" else None)  # the audit's attacks
+    peak = weights * (1 + bool(history.first)) + max(
+        _training_bytes(model, settings, method), audits * (weights + tuning)
     )
-    saved = sum(tensor.nbytes for tensor in stored.values()) if method else 0
     return Estimate(
         device=f"{processes.count()} x {model.device.type}" if processes.count() > 1 else model.device.type,
         seconds={
             name: (seconds(least) * count, seconds(most) * count) for name, ((least, most), count) in stages.items()
         },
-        memory=int(peak),
+        memory=int(LIBRARIES + peak + activations * min(model.pass_size // processes.count(), LARGEST_STEP)),
         memory_there=memory(model.device),
-        disk=int(saved + latents + (STORED_BYTES + 4 * (rounds - 1)) * erased),
+        disk=disk,
     )
+
+
+def _training_bytes(model: Denoiser, settings: Settings, method: str | None) -> int:
+    """An update of every layer also holds the merged weights and their gradients."""
+    merged = sum(weight.nbytes for weight in model.weights().values()) * (method in WHOLE_UPDATES)
+    return TRAINING_BYTES * _trained(model, settings, method) + 2 * merged
 
 
 def _trained(model: Denoiser, settings: Settings, method: str | None) -> int:
     """How many numbers train."""
-    if method in ("override", "sfd"):
+    if method in WHOLE_UPDATES:
         copies = 1 + (method == "sfd")
         update = Update.of(model, settings.hardware, copies)
         sizes = (weight.flatten(1).shape for weight in update.originals.values())

@@ -46,8 +46,19 @@ class History:
     def files(self) -> list[Path]:
         return [self.first.path, *self.brief.files] if self.first else []
 
+    @property
+    def not_tried(self) -> list[str]:
+        skipped = self.takedowns and not self.first
+        return ["The earlier takedowns in the ledger: they were not audited again, and may have come undone."] * bool(
+            skipped
+        )
+
     def prepare(self, brief: Brief, original: Checkpoint, settings: Settings, folder: Path, seed: int) -> Cases:
-        new = brief.prepare(original, settings, folder, seed, self.brief.names)
+        barred = self.brief.names
+        if self.not_tried and original.medium == "text":
+            barred = [entry["name"] for takedown in self.takedowns for entry in takedown.concepts]
+            barred = [name for name in barred if name.casefold() not in map(str.casefold, brief.names)]
+        new = brief.prepare(original, settings, folder, seed, barred)
         if self.first is None:
             return Cases(new, [], None)
         # A judge that was named for the new concept knows nothing of the earlier ones.
@@ -58,7 +69,9 @@ class History:
 
     def note_sources(self, brief: Brief, original: Checkpoint, folder: Path) -> None:
         first, files = self.first or original, [*self.brief.files, *brief.files]
-        sources = {first.sha256: first.path} | {content_hash(file): file.resolve() for file in files}
+        sources = {**_noted(original), first.sha256: first.path} | {
+            content_hash(file): file.resolve() for file in files
+        }
         write_text(folder / SOURCES, json.dumps(sources, indent=1, default=str) + "\n")
 
 
@@ -69,20 +82,23 @@ def public_name(checkpoint: Checkpoint) -> str:
 
 
 def recall(
-    model: Checkpoint, brief: Brief, offered: Sequence[str | Path] | str | Path, likely: Checkpoint | None = None
+    model: Checkpoint, brief: Brief, offered: Sequence[str | Path] | str | Path | None, likely: Checkpoint | None = None
 ) -> History:
-    """The history in the ledger of `model`. `offered` names what has moved, and `likely` may be the first model."""
+    """The history in the ledger of `model`. `offered` names what has moved, and `likely` may be the first model.
+
+    With None for `offered`, the earlier takedowns are only carried on in the ledger.
+    """
     offered = [offered] if isinstance(offered, str | Path) else offered
     takedowns, noted = model.ledger(), _noted(model)
 
     def candidates(digest: str) -> Iterator[str | Path]:
         yield from [Path(noted[digest])] if digest in noted else []
-        yield from offered
+        yield from offered or ()
 
     def missing(what: str, digest: str) -> InputError:
         return InputError(
             f"{model.name} has had takedowns before, and auditing them needs {what} (SHA-256 {digest:.12}), "
-            "unchanged: say where that is with --earlier"
+            "unchanged: say where that is with --earlier or, if it is gone, go on without with --skip-earlier"
         )
 
     def find(digest: str, what: str) -> Path:
@@ -92,8 +108,8 @@ def recall(
                     return path
         raise missing(what, digest)
 
-    if not takedowns:
-        return History([], None, brief.recall([], find))
+    if not takedowns or offered is None:
+        return History(takedowns, None, brief.recall([], find))
     name, digest = takedowns[0].source, takedowns[0].source_sha256
     models = chain([likely] if likely else [], _opened([*candidates(digest), name], model))
     if (first := next((each for each in models if each.sha256 == digest), None)) is None:
