@@ -35,7 +35,7 @@ SUITED = {
     "sampling": {"guidance": 2.0, "batch": 50},
     "ca": {"focus": 3.0},
     "inversion": {"focus": 2.0, "anneal": True},
-    "suma": {"rate": 4e-3, "damping": 0.1},
+    "suma": {"rate": 6e-3, "damping": 0.1},
     "esd": {"rate": RECIPE.esd_rate},
 }
 
@@ -62,7 +62,9 @@ def prices() -> dict[str, float]:
     return {kind: flops(work) for kind, work in works.items()}
 
 
-def main(concept: str = "ghost", seed: int = 1, speed: Path = Path("runs/bench.json")) -> None:
+def main(
+    only: tuple[str, ...] = tuple(METHODS), concept: str = "ghost", seed: int = 1, speed: Path = Path("runs/bench.json")
+) -> None:
     price, baselines = prices(), {row["name"]: row["baseline_passes"] for row in json.loads(speed.read_bytes())}
     print_table(["TFLOP a sample", *price], [["", *(each / 1e12 for each in price.values())]])
 
@@ -72,11 +74,11 @@ def main(concept: str = "ghost", seed: int = 1, speed: Path = Path("runs/bench.j
     lines, settings = [], change(Settings(), SUITED)
     with TemporaryDirectory() as scratch:
         case = Bench(Path(scratch), seed=seed).prepared(concept).case
-        for name, method in METHODS.items():
+        for name in only:
             workspace = replace(case.studio.workspace, folder=Path(scratch) / name)
             studio = replace(case.studio, sampling=settings.sampling, workspace=workspace)
             with counting() as passes:
-                edit = find_eraser(method, "sd1")([replace(case, studio=studio, settings=settings)]).edit
+                edit = find_eraser(METHODS[name], "sd1")([replace(case, studio=studio, settings=settings)]).edit
             ours, theirs = peta(passes), peta(baselines[name])
             rates = audited(case, case.studio.model.with_edit(edit), name)
             lines.append([name, ours, theirs, theirs / ours, *rates.values()])
