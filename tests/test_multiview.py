@@ -58,7 +58,7 @@ def test_near_views_skip_more_and_blend_their_two_nearest_references(turntable, 
 
 def test_skipping_saves_passes_and_is_exact_at_the_references(turntable, duck):
     passes, turns = [], ring(16)
-    with turntable.model.unet.register_forward_hook(lambda _, inputs, __: passes.append(len(inputs[0]))):
+    with turntable.model.unet.register_forward_hook(lambda _, __, output: passes.append(len(output[0]))):
         full = draw_views(turntable, duck, turns, 3)
         cost = sum(passes)
         skipped = draw_views(turntable, duck, turns, 3, skipping=Skipping())

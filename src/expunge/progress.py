@@ -1,25 +1,26 @@
 """What a run tells the person waiting for it. All of it goes to standard error."""
 
-import os
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from .processes import leads
+
 T = TypeVar("T")
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-console.quiet = os.environ.get("RANK", "0") != "0"  # of several processes, one speaks
 
 
 def say(message: str) -> None:
-    console.print(message)
+    if leads():
+        console.print(message)
 
 
 def track(items: Iterable[T], label: str) -> Iterator[T]:
     """A progress bar with the time left. A log file gets one line when the stage ends."""
     columns = TextColumn("  {task.description:<48}", markup=False), BarColumn(16), MofNCompleteColumn()
     with Progress(
-        *columns, TimeRemainingColumn(elapsed_when_finished=True), console=console, disable=console.quiet
+        *columns, TimeRemainingColumn(elapsed_when_finished=True), console=console, disable=not leads()
     ) as bar:
         yield from bar.track(items, description=label)

@@ -35,14 +35,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     command = tyro.extras.subcommand_cli_from_dict(
         dict(COMMANDS), prog="expunge", description=DESCRIPTION, args=arguments, config=(tyro.conf.FlagCreatePairsOff,)
     )
-    if os.environ.get("RANK", "0") != "0":  # of several processes, one speaks
+    name = type(command).__name__.lower()
+    if name in ("erase", "audit") and os.environ.get("RANK", "0") != "0":  # all processes have the same result
         sys.stdout = io.StringIO()
     elif isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show must not cost the verdict
         sys.stdout.reconfigure(errors="backslashreplace")
     for library in ("TRANSFORMERS", "DIFFUSERS"):
         os.environ.setdefault(f"{library}_VERBOSITY", "error")
     try:
-        return _run(type(command).__name__.lower(), _options(asdict(command)))
+        return _run(name, _options(asdict(command)))
     except InputError as error:
         return _fail(first_line(error), BAD_INPUT)
     except (RunError, OSError) as error:
