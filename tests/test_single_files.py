@@ -103,6 +103,8 @@ def test_a_files_marks_show_its_prediction_type(folders, tmp_path):
     source.save({}, tmp_path / "model.safetensors", [], {})
     assert source.prediction_type == open_checkpoint(tmp_path / "model.safetensors").prediction_type == "v_prediction"
     assert (tmp_path / "model.yaml").exists()
+    open_checkpoint(file, folders["sd2"], "epsilon").save({}, tmp_path / "stated.safetensors", [], {})
+    assert open_checkpoint(tmp_path / "stated.safetensors").prediction_type == "epsilon"
 
 
 def test_an_unmarked_file_is_tested_and_its_configuration_is_not_believed(demo_copy, tmp_path, monkeypatch):

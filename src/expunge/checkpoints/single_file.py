@@ -19,7 +19,7 @@ from .folder import needed
 from .ledger import Takedown
 from .networks import shapes
 from .original_names import UNET, Place, places
-from .recognising import PREDICTION_KEY, PREDICTION_WORDS
+from .recognising import PREDICTION_KEY, PREDICTION_WORDS, marked_prediction
 from .tensor_files import is_safetensors, read_metadata, read_tensors, write_safetensors
 
 EMA = "model_ema."
@@ -117,7 +117,8 @@ class SingleFile(Checkpoint):
 
     def _save_sides(self, destination: Path, notes: Mapping[str, str]) -> None:
         """What lets the saved file open as this one did."""
-        if (yaml := self.path.with_suffix(".yaml")).is_file():
+        overruled = marked_prediction(self.path, {}, {})[0] not in ("", self.prediction_type)
+        if (yaml := self.path.with_suffix(".yaml")).is_file() and not overruled:
             with atomically(destination.with_suffix(".yaml")) as scratch:
                 shutil.copyfile(yaml, scratch)
         files = [file for file in needed(self.home, ["judge"]) if file != ledger.FILE] if self.home.is_dir() else []
