@@ -1,13 +1,14 @@
-PYTHON ?= python3
 BIN := .venv/bin
+SAME_PYTHON := $(BIN)/python --version 2>/dev/null | grep -qF "Python $$(cat .python-version)."
 
 .PHONY: install demo bench bench-gpu test test-full-size demo-model demo-3d-model
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+# Wheels only: where a library has none, compiling it takes many minutes and often fails.
+.venv/.installed: pyproject.toml constraints.txt .python-version
+	@python=$$(sh scripts/find-python.sh) && { $(SAME_PYTHON) || "$$python" -m venv --clear .venv; }
+	$(BIN)/python -m pip install --quiet --only-binary :all: --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: install

@@ -6,13 +6,12 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-T = TypeVar("T")
 PATIENCE = timedelta(hours=1)  # the others wait while the leader writes a model
 
 
@@ -43,7 +42,7 @@ def together() -> Iterator[None]:
         dist.destroy_process_group()
 
 
-def by_leader(work: Callable[[], T]) -> T:
+def by_leader[T](work: Callable[[], T]) -> T:
     """Every process gets the leader's result, or its error."""
     if count() == 1:
         return work()

@@ -1,14 +1,12 @@
 """What a run tells the person waiting for it. All of it goes to standard error."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from .processes import leads
 
-T = TypeVar("T")
 console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
@@ -17,7 +15,7 @@ def say(message: str) -> None:
         console.print(message)
 
 
-def track(items: Iterable[T], label: str) -> Iterator[T]:
+def track[T](items: Iterable[T], label: str) -> Iterator[T]:
     """A progress bar with the time left. A log file gets one line when the stage ends."""
     columns = TextColumn("  {task.description:<48}", markup=False), BarColumn(16), MofNCompleteColumn()
     with Progress(

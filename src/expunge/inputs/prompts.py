@@ -2,10 +2,9 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
 SLOT = "{}"
-T = TypeVar("T")
 Purpose = Literal["eraser", "judge", "audit"]
 
 # The first of each names no scene, so that it can caption the user's pictures.
@@ -85,10 +84,10 @@ def fill_each(forms: Sequence[str], words: Sequence[str]) -> list[str]:
     return [form.replace(SLOT, word) for form, word in zip(forms, words, strict=True)]
 
 
-def cycle(items: Sequence[T], count: int) -> list[T]:
+def cycle[T](items: Sequence[T], count: int) -> list[T]:
     return [items[index % len(items)] for index in range(count)]
 
 
-def spread(items: Sequence[T], count: int) -> list[T]:
+def spread[T](items: Sequence[T], count: int) -> list[T]:
     """Each item in one run, so that it meets every template of a `cycle`."""
     return [items[index * len(items) // count] for index in range(count)]

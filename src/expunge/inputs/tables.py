@@ -5,14 +5,12 @@ from dataclasses import MISSING, fields, is_dataclass
 from difflib import get_close_matches
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, cast, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
 from ..errors import InputError, first_line
 
-T = TypeVar("T")
 
-
-def read_table(kind: type[T], file: Path, what: str) -> T:
+def read_table[T](kind: type[T], file: Path, what: str) -> T:
     """A class may list other names for its fields in `synonyms`. With `by_name`, text alone gives its first field."""
     try:
         return _build(kind, tomllib.loads(file.read_text(encoding="utf-8-sig")), "")
@@ -23,7 +21,7 @@ def read_table(kind: type[T], file: Path, what: str) -> T:
         raise InputError(f"cannot use the {what} {file}: {first_line(error)}{hint}") from error
 
 
-def _build(kind: type[T], table: Any, place: str) -> T:
+def _build[T](kind: type[T], table: Any, place: str) -> T:
     declared = fields(kind)  # type: ignore[arg-type]
     if isinstance(table, str) and getattr(kind, "by_name", False):
         table = {declared[0].name: table}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -40,11 +40,10 @@ SCREENING_HITS = 2
 SCREENING_STEPS = 10
 EVERYDAY_REFERENCES = 6
 UNSTYLED = ""  # a label that no name can be
-C = TypeVar("C")
 
 
 @dataclass(frozen=True)
-class Prepared(Generic[C]):
+class Prepared[C]:
     case: C
     check: JudgeCheck
 

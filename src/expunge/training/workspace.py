@@ -4,15 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 
 from .. import processes
 from ..files import atomically
 from ..seeds import seed_for
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class Workspace:
     seed: int
     device: torch.device
 
-    def keep(self, stage: str, compute: Callable[[], T]) -> T:
+    def keep[T](self, stage: str, compute: Callable[[], T]) -> T:
         """The stage's stored result, computed only if there is none."""
         if (result := self.load(stage)) is None:
             result = compute()
