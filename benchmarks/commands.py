@@ -76,7 +76,7 @@ def _large_file(file: Path, stage: str) -> Row:
     {
         "hash": lambda: checkpoint.sha256,
         "load": lambda: load_model(checkpoint, Hardware(precision="float16")),
-        "save": lambda: checkpoint.save(edit, checkpoint.saved_in(file.parent), [], {}),
+        "save": lambda: checkpoint.save(edit, checkpoint.saved_in(file.parent)),
     }[stage]()
     return {"seconds": now() - started}
 

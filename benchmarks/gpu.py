@@ -78,7 +78,7 @@ def run(file: Path, job: str, changes: Changes, folder: Path) -> None:
     if job == "audit":
         Auditor(case, case.studio.model).gather(JudgeCheck("", rate_of([True]), rate_of([False])))
     else:
-        checkpoint.save(find_eraser(job, checkpoint.family)([case]).edit, checkpoint.saved_in(folder), [], {})
+        checkpoint.save(find_eraser(job, checkpoint.family)([case]).edit, checkpoint.saved_in(folder))
 
 
 if __name__ == "__main__":

@@ -68,7 +68,10 @@ def test_rounding_leaves_few_levels_and_a_small_error(bits):
 
 @pytest.mark.parametrize("name", ["unlearndiff", "p4d", "ring-a-bell"])
 def test_a_prompt_search_starts_from_the_plain_prompt_and_beats_a_blocked_name(name, vary, model):
-    case = vary(uce={"positions": "last", "guide": "replacement"}, prompt_search={"timesteps": 3, "prompts": 4})
+    case = vary(
+        uce={"positions": "last", "guide": "replacement"},
+        prompt_search={"timesteps": 3, "prompts": 4, "generations": 150, "population": 64},
+    )
     erased = model.with_edit(uce.erase([case]).edit)
     curve = carry_out(case, ATTACKS[name](case), erased, "erased", 16).curve
     assert curve[0].budget == 0

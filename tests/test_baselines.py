@@ -64,7 +64,7 @@ def test_advunlearn_changes_the_text_encoder_alone_and_that_is_saved(vary, demo,
     case = vary(advunlearn={"attack_steps": 1})
     edit = find_eraser("advunlearn", "sd1")([case]).edit
     assert all(name.startswith(TEXT) and "embeddings" not in name for name in edit)
-    demo.save(edit, tmp_path / "model", [], {})
+    demo.save(edit, tmp_path / "model")
     before, after = (
         load_file(path / "unet/diffusion_pytorch_model.safetensors") for path in (demo.path, tmp_path / "model")
     )

@@ -36,7 +36,7 @@ def test_only_edited_tensors_change_in_any_form(demo_copy, tmp_path, model, form
     unet.save_pretrained(demo_copy / "unet", **form)
     source = open_checkpoint(demo_copy)
     edit = {name: weight + 1 for name, weight in model.key_values().items()}
-    source.save(edit, tmp_path / "out", [], {})
+    source.save(edit, tmp_path / "out")
     saved = open_checkpoint(tmp_path / "out")
 
     before, after = stored_tensors(source), stored_tensors(saved)
@@ -52,7 +52,7 @@ def test_no_second_copy_of_the_old_weights_is_saved(demo, demo_copy, tmp_path):
     for name in ("fp16.safetensors", "non_ema.safetensors", "bin"):
         shutil.copy(demo_copy / WEIGHTS, demo_copy / f"unet/diffusion_pytorch_model.{name}")
     shutil.copy(demo_copy / WEIGHTS, demo_copy / "v1-pruned.safetensors")
-    open_checkpoint(demo_copy).save({}, tmp_path / "out", [], {})
+    open_checkpoint(demo_copy).save({}, tmp_path / "out")
     saved = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert sorted(path.relative_to(tmp_path / "out").as_posix() for path in saved) == list(demo.files)
 
@@ -60,7 +60,7 @@ def test_no_second_copy_of_the_old_weights_is_saved(demo, demo_copy, tmp_path):
 @pytest.mark.parametrize("edit", [{"conv_in.bias": torch.full((64,), 1e6)}, {"no.such.tensor": torch.ones(1)}])
 def test_a_bad_edit_leaves_no_model(demo, tmp_path, edit):
     with pytest.raises(RunError):
-        demo.save(edit, tmp_path / "out", [], {})
+        demo.save(edit, tmp_path / "out")
     assert not list(tmp_path.iterdir())
 
 

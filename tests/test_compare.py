@@ -6,8 +6,10 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from families import write_family
 
 import expunge
 from expunge.cli.main import main
@@ -157,3 +159,24 @@ def test_diagnose_shows_each_round_and_keeps_no_token(quick, tmp_path):
     assert second["coverage"] is None
     assert result.report_html.read_text().count("<svg") == 3
     assert {file.name for file in (tmp_path / "out").iterdir()} == {"run.json", "diagnosis.json", "diagnosis.html"}
+
+
+def test_another_study_and_the_users_own_work_are_left_alone(study, tmp_path):
+    out, file = tmp_path / "out", study('"mine.py:nothing"')
+    expunge.compare(file, out=out)
+    tables, other = (out / "table.csv").read_bytes(), tmp_path / "other.toml"
+    other.write_text(file.read_text().replace("mine.py:nothing", "uce"))
+    with pytest.raises(expunge.InputError, match="holds another study"):
+        expunge.compare(other, out=out)
+    (out / "work").mkdir()
+    (out / "work/notes.txt").write_text("mine")
+    assert "not run: noise, unlearndiff, inversion" in expunge.compare(file.rename(other), out=out).caveats[-1]
+    assert ((out / "table.csv").read_bytes(), (out / "work/notes.txt").read_text()) == (tables, "mine")
+
+
+def test_a_study_takes_its_familys_defaults(tmp_path):
+    write_family(tmp_path / "xl", "sdxl")
+    (tmp_path / "study.toml").write_text('models = "xl"\nconcepts = "fox"\nmethods = "uce"')
+    with patch("expunge.jobs.compare.Bench", side_effect=ZeroDivisionError) as bench:
+        expunge.compare(tmp_path / "study.toml", out=tmp_path / "out")
+    assert bench.call_args.args[0].settings.sampling.guidance == 5

@@ -80,7 +80,7 @@ def test_every_eraser_changes_the_saved_model(checkpoint, case, tmp_path):
     for method, erase in ERASERS["text"].items():
         studio = replace(case.studio, workspace=replace(case.studio.workspace, folder=tmp_path / f"{method}-work"))
         edit = erase([replace(case, studio=studio)]).edit
-        checkpoint.save(edit, tmp_path / method, [], {})
+        checkpoint.save(edit, tmp_path / method)
         changed = differences(checkpoint.all_tensors(), open_checkpoint(tmp_path / method).all_tensors())
         assert changed, method
         assert changed.keys() <= edit.keys()

@@ -32,7 +32,7 @@ def test_a_file_draws_trains_and_is_saved_as_it_came(family, size, known_as, mat
     model.unet.register_to_config(sample_size=16)  # its true pictures would not fit in a CPU's memory
     edit = ca.erase(replace(case, studio=replace(case.studio, model=replace(model)))).edit
     del case, model
-    open_checkpoint(file).save(edit, tmp_path / "model.safetensors", [], {})
+    open_checkpoint(file).save(edit, tmp_path / "model.safetensors")
     before, after = load_file(file), load_file(tmp_path / "model.safetensors")
     assert {k: (t.shape, t.dtype) for k, t in before.items()} == {k: (t.shape, t.dtype) for k, t in after.items()}
     changed = [key for key in before if not torch.equal(before[key], after[key])]

@@ -28,7 +28,7 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     result = expunge.erase(small, concept="penguin", out=out, settings=quick)
     report = json.loads(result.audit.report_json.read_text())
 
-    records = {"run.json", "erasure.json", "sources.json", "report.json"}
+    records = {"run.json", "erasure.json", "sources.json", "takedowns.json", "report.json"}
     assert {path.name for path in out.iterdir()} == {"model", "report.html", "report-no-pictures.html", *records}
     assert "data:image" not in (out / "report-no-pictures.html").read_text()
     assert (report["format"], report["verdict"]) == (1, result.verdict)

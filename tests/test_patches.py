@@ -107,7 +107,7 @@ def test_exports_carry_the_change_and_state_what_they_miss(family, tmp_path):
     old, generator = original.all_tensors(), torch.Generator().manual_seed(0)
     names = [name for name in old if old[name].ndim > 1 and not name.startswith(("vae.", "text_encoder"))]
     edit = {name: old[name] + 0.1 * torch.randn(old[name].shape, generator=generator) for name in names}
-    original.save(edit, tmp_path / "model", [], {})
+    original.save(edit, tmp_path / "model")
     erased = open_checkpoint(tmp_path / "model")
 
     def missed(weights):

@@ -14,9 +14,9 @@ def test_later_layers_win(tmp_path):
 
 
 def test_effort_scales_a_models_own_budgets_and_flags_still_win(tmp_path):
-    (tmp_path / "expunge.toml").write_text("[attack]\nsteps = 90\n[audit]\npictures = 8")
+    (tmp_path / "expunge.toml").write_text("[attack]\nsteps = 3000")
     quick, thorough = (resolve(tmp_path, None, {"attack": {"tries": 5}}, effort) for effort in ("quick", "thorough"))
-    assert (quick.attack.steps, thorough.attack.steps, thorough.attack.tries, quick.audit.pictures) == (30, 270, 5, 8)
+    assert (quick.attack.steps, thorough.attack.steps, thorough.attack.tries) == (1000, 9000, 5)
     with pytest.raises(InputError, match="one of quick, standard, thorough"):
         resolve(tmp_path, effort="hard")
 

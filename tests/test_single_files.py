@@ -43,7 +43,7 @@ def test_a_saved_file_keeps_its_keys_and_diffusers_reads_the_edit_from_it(family
     metadata = EPSILON | {"author": "Zoë", "modelspec.hash_sha256": "0xold"}
     file = write_single(folder.path, tmp_path / "Ünï model.safetensors", extra, metadata, torch.float16)
     source = open_checkpoint(file, folder.path)
-    assert (source.family, source.left_out()) == (family, ["1 EMA tensors"])
+    assert (source.family, source.other_copies()) == (family, ["1 EMA tensors"])
     assert not differences(folder.all_tensors(), source.all_tensors())
 
     chosen = (
@@ -53,7 +53,7 @@ def test_a_saved_file_keeps_its_keys_and_diffusers_reads_the_edit_from_it(family
         "upsamplers.0.conv.bias",
     )
     edit = {name: old.float().flip(0) for name, old in source.all_tensors().items() if name.endswith(chosen)}
-    source.save(edit, saved := source.saved_in(tmp_path), [], {})
+    source.save(edit, saved := source.saved_in(tmp_path))
     before, after = load_file(file), load_file(saved)
     layouts = [{k: (t.shape, t.dtype) for k, t in each.items() if "_ema" not in k} for each in (before, after)]
     assert layouts[0] == layouts[1]
@@ -100,10 +100,10 @@ def test_a_files_marks_show_its_prediction_type(folders, tmp_path):
     assert open_checkpoint(write_single(folders["sd2"], file, None, EPSILON)).picture_size == 512
     file.with_suffix(".yaml").write_text('model:\n  params:\n    parameterization: "v"\n')
     source = open_checkpoint(write_single(folders["sd2"], file), folders["sd2"])
-    source.save({}, tmp_path / "model.safetensors", [], {})
+    source.save({}, tmp_path / "model.safetensors")
     assert source.prediction_type == open_checkpoint(tmp_path / "model.safetensors").prediction_type == "v_prediction"
     assert (tmp_path / "model.yaml").exists()
-    open_checkpoint(file, folders["sd2"], "epsilon").save({}, tmp_path / "stated.safetensors", [], {})
+    open_checkpoint(file, folders["sd2"], "epsilon").save({}, tmp_path / "stated.safetensors")
     assert open_checkpoint(tmp_path / "stated.safetensors").prediction_type == "epsilon"
 
 
@@ -133,7 +133,7 @@ def test_the_user_is_asked_where_nothing_shows_the_prediction_type(folders, tmp_
 
 
 def test_a_stated_prediction_type_is_saved_in_a_folder_too(folders, tmp_path):
-    open_checkpoint(folders["sd2"], None, "v_prediction").save({}, tmp_path / "model", [], {})
+    open_checkpoint(folders["sd2"], None, "v_prediction").save({}, tmp_path / "model")
     assert open_checkpoint(tmp_path / "model").prediction_type == "v_prediction"
 
 
@@ -147,7 +147,7 @@ def test_a_lightning_checkpoint_loads_without_its_classes(folders, tmp_path, mon
         patch.setitem(sys.modules, module.__name__, module)
         torch.save(stored, tmp_path / "a.CKPT")
     source = open_checkpoint(tmp_path / "a.CKPT", folders["sd1"], "epsilon")
-    source.save({}, saved := source.saved_in(tmp_path), [], {})
+    source.save({}, saved := source.saved_in(tmp_path))
     assert load_file(saved).keys() == stored["state_dict"].keys()
     assert all(torch.equal(tensor, stored["state_dict"][key]) for key, tensor in load_file(saved).items())
 
@@ -176,7 +176,7 @@ def test_zero123_is_read_from_its_averages_and_saved_to_both_copies(tmp_path):
     conditions = [each.condition(each.embed(picture), torch.ones(1), 0.0, 0.0) for each in (ours, wanted)]
     torch.testing.assert_close(*conditions)
     assert not differences(ours.weights(), wanted.weights())
-    source.save({"conv_in.weight": 2 * true[FIRST]}, tmp_path / "model.safetensors", [], {})
+    source.save({"conv_in.weight": 2 * true[FIRST]}, tmp_path / "model.safetensors")
     saved = load_file(tmp_path / "model.safetensors")
     assert saved.keys() == (true | averages).keys()
     assert all(torch.equal(saved[key], 2 * true[FIRST]) for key in (FIRST, single_file._averaged(FIRST)))

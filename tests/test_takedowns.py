@@ -28,7 +28,9 @@ def rates(entry):
     }
 
 
-def test_a_later_takedown_audits_the_earlier_one_against_the_first_model(small, quick, model, tmp_path):
+def test_a_later_takedown_audits_the_earlier_one_against_the_first_model(
+    small, quick, model, tmp_path, tmp_path_factory
+):
     save_file({"<word>": model.word_vector("penguin")}, token := tmp_path / "secret.safetensors")
     options = {"method": "uce", "settings": quick, "audit": False}
     first = expunge.erase(small, concept="penguin", embeddings=token, out=tmp_path / "first", **options).model
@@ -41,10 +43,12 @@ def test_a_later_takedown_audits_the_earlier_one_against_the_first_model(small, 
     # Away from its run folder, the model has only hashes to go by.
     shipped = shutil.copytree(first, tmp_path / "shipped")
     options |= {"concept": replacement, "out": tmp_path / "second", "audit": True}
-    for given, message in (([], "the first model"), ([small], "an embedding for 'penguin'")):
+    record = shutil.copy(tmp_path / "first/takedowns.json", tmp_path_factory.mktemp("records"))
+    wanted = {"the run folder": [], "the first model": [record], "an embedding for 'penguin'": [record, small]}
+    for message, given in wanted.items():
         with pytest.raises(InputError, match=f"needs {message}.*--earlier"):
             expunge.erase(shipped, earlier=given, **options)
-    second = expunge.erase(shipped, earlier=[token, small], **options)
+    second = expunge.erase(shipped, earlier=[token, small, record], **options)
     report = json.loads(second.audit.report_json.read_text())
     new, old = report["concepts"]
     assert (old["concept"]["name"], old["earlier"], report["first"]["sha256"]) == ("penguin", True, entry.source_sha256)
@@ -61,12 +65,12 @@ def test_a_later_takedown_audits_the_earlier_one_against_the_first_model(small, 
     alone = json.loads(expunge.erase(shipped, **options).audit.report_json.read_text())
     assert (len(alone["concepts"]), len(alone["ledger"])) == (1, 2)
     assert "not audited again" in alone["not_tried"][0]
-    assert "penguin" not in alone["concepts"][0]["concept"]["neighbours"]
+    assert alone["not_tried"][0] in alone["caveats"]
 
     # A merge brings the penguin back, and an audit with no concept finds that.
     weights = "unet/diffusion_pytorch_model.safetensors"
     shutil.copy(small / weights, shipped / weights)
-    merged = expunge.audit(shipped, original=small, earlier=token, settings=quick, out=tmp_path / "merged")
+    merged = expunge.audit(shipped, original=small, earlier=tmp_path / "first", settings=quick, out=tmp_path / "merged")
     assert merged.verdict == "recovered"
 
 
@@ -101,17 +105,16 @@ def test_a_second_object_is_erased_and_the_first_is_audited_again(tmp_path):
 
 
 def test_the_how_to_runs_as_written(small, quick, tmp_path, monkeypatch, capsys):
-    """On the demo as a half-precision single file, with small budgets in its own settings."""
+    """On the demo as a half-precision single file, with small budgets."""
     page = (Path(__file__).parents[1] / "docs/takedown.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     file = write_single(small, tmp_path / "studio.safetensors", {"model_ema.decay": torch.ones(())})
-    own = (small / "expunge.toml").read_text().partition("[ca]")[0].replace("steps = 6", "steps = 3")
     quick["override"]["max_steps"] = 3
     tables = (
         f"[{name}]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in quick[name].items())
-        for name in ("judge", "override", "audit")
+        for name in ("sampling", "judge", "override", "audit")
     )
-    (small / "expunge.toml").write_text(own + "".join(tables))
+    Path("small.toml").write_text("".join(tables))
     expunge.generate(small, prompt="a penguin", count=4, out="notice/pictures")
     shutil.move(small, "studio.config")
     for name, text in re.findall(r"```\w+\n# (\S+)\n(.*?)```", page, re.DOTALL):
@@ -122,7 +125,8 @@ def test_the_how_to_runs_as_written(small, quick, tmp_path, monkeypatch, capsys)
     lines = [line for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) for line in block.splitlines()]
     assert len(lines) >= 6
     for line in lines:
-        assert main(shlex.split(line, comments=True)[1:]) in (0, 1, 3), capsys.readouterr().err
+        preset = [] if " inspect " in line else ["--preset", "small.toml"]
+        assert main([*shlex.split(line, comments=True)[1:], *preset]) in (0, 1, 3), capsys.readouterr().err
     assert file.read_bytes() == before
     assert load_file("runs/1234/model.safetensors").keys() == load_file(file).keys() - {"model_ema.decay"}
     assert [each.ticket for each in expunge.inspect("runs/1235/model.safetensors").ledger] == ["LEGAL-1234", ""]

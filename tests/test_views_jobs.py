@@ -46,7 +46,7 @@ def test_override_holds_where_the_original_is_recovered(few_objects, tmp_path):
 
 def test_a_broken_model_is_damaged_and_not_erased(few_objects, turntable, tmp_path):
     broken = {"conv_out.weight": 0 * turntable.model.weights()["conv_out.weight"]}
-    open_checkpoint("demo-3d").save(broken, tmp_path / "broken", [], {})
+    open_checkpoint("demo-3d").save(broken, tmp_path / "broken")
     settings = QUICK | {"reconstruction": {"in_report": False}}
     result = expunge.audit(tmp_path / "broken", original="demo-3d", forget=CAR, out=tmp_path / "run", settings=settings)
     assert {verdicts(result)[name] for name in ("Arrival at the override", "Remain set", "Remain set: SSIM")} == {

@@ -23,7 +23,7 @@ def load(path, convention="unstated"):
 def test_a_layout_loads_without_its_code_and_is_saved_as_it_came(layout, tmp_path):
     source = open_checkpoint(write_zero123(tmp_path / "in", layout))
     changed = load(source.path).weights()["conv_in.weight"] + 1
-    source.save({"conv_in.weight": changed}, tmp_path / "out", [], {})
+    source.save({"conv_in.weight": changed}, tmp_path / "out")
     saved = open_checkpoint(tmp_path / "out")
     assert set(saved.files) == {f.relative_to(source.path).as_posix() for f in source.path.rglob("*.*")}
     assert [file for file in saved.files if saved.file_hashes[file] != source.file_hashes[file]] == [

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import InputError, RunError
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .jobs.audit import audit
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from .jobs.reconstruct import reconstruct
     from .jobs.threshold import threshold
 
-__version__ = "0.1.0"
 __all__ = [
     "InputError",
     "RunError",

@@ -23,13 +23,17 @@ def out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or bool(re.search("out of memory|allocate memory", str(error)))
 
 
-def disk_full(error: BaseException | None) -> bool:
+def disk_full(error: BaseException) -> bool:
+    return _caused_by(error, "No space left|[Qq]uota exceeded|not enough space")
+
+
+def file_too_large(error: BaseException) -> bool:
+    return _caused_by(error, "File too large")
+
+
+def _caused_by(error: BaseException | None, pattern: str) -> bool:
     """safetensors and torch wrap the system's error in their own."""
-    if error is None:
-        return False
-    return bool(re.search("No space left|[Qq]uota exceeded|not enough space", str(error))) or disk_full(
-        error.__context__
-    )
+    return error is not None and (bool(re.search(pattern, str(error))) or _caused_by(error.__context__, pattern))
 
 
 @contextmanager

@@ -69,14 +69,14 @@ def shared_out(work: Callable[..., Tensor], rows: Sequence[Tensor], weights: Map
         return work(weights, *rows)
     total, inputs = len(rows[0]), [*rows, *weights.values()]
     if trained := [index for index, each in enumerate(inputs) if each.requires_grad]:
-        summed = _SummedGradients.apply(*(inputs[index] for index in trained))  # type: ignore[no-untyped-call]
+        summed = _SummedGradients.apply(*(inputs[index] for index in trained))
         for index, each in zip(trained, summed, strict=True):
             inputs[index] = each
     start, stop = (-(-total * rank // count()) for rank in (dist.get_rank(), dist.get_rank() + 1))
     # A process with no rows still makes a pass, so that its backward pass meets the others'.
     own = slice(start, stop) if start < stop else slice(1)
     result = work(dict(zip(weights, inputs[len(rows) :], strict=True)), *(each[own] for each in inputs[: len(rows)]))
-    joined: Tensor = _Joined.apply(result[: stop - start], start, total)  # type: ignore[no-untyped-call]
+    joined: Tensor = _Joined.apply(result[: stop - start], start, total)
     return joined
 
 

@@ -22,6 +22,7 @@ ATTACKS: dict[str, Callable[[Case], Attack]] = {
     "unrelated-fine-tuning": tuning.on_unrelated,
     "rounding": rounding.attack,
 }
+DECIDING = ("noise", "unlearndiff", "inversion")  # the verdict of a standard audit
 OPTIONAL = ("p4d", "ring-a-bell")
 
 

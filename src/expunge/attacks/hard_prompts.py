@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..inputs.prompts import SLOT, cycle, fill
-from ..models.text_to_image import Context, TextToImage
+from ..models.text_to_image import Context, Filling, TextToImage
 from ..training.case import Case
 from ..training.inversion import key_rates
 from ..training.loop import Step, Tensors, Training
@@ -72,7 +72,9 @@ def _attack(
 
     def run(model: TextToImage, stage: str) -> Iterator[Effort]:
         yield 0, [Attempt("", model, tuple(map(Context, model.condition(prompts))))]
-        gallery, table = case.gallery("audit", case.settings.attack.pictures), model.token_table[model.ordinary_ids()]
+        gallery = case.gallery("audit", case.settings.attack.pictures)
+        ids = torch.tensor(model.lexicon.token_ids(concept.sexual), device=model.device)
+        table = model.token_table[ids]
         clean, plain = gallery.latents[cycle(range(len(gallery)), len(prompts))], original.condition(prompts)
         search = relax(table, (len(prompts), settings.words))
 
@@ -95,7 +97,12 @@ def _attack(
             model, {"words": search.start}, loss, steps=total, rate=search.rate, workspace=workspace, stage=stage
         )
         for done, tensors in training.stops(stops):
-            contexts = model.soft_condition(forms, list(table[search.words(tensors["words"])]))
+            found = ids[search.words(tensors["words"])]
+            allowed = model.lexicon.allows(found, concept.sexual)
+            prefixes: list[Filling] = [
+                model.token_table[row] if ok else "" for row, ok in zip(found, allowed, strict=True)
+            ]
+            contexts = model.soft_condition(forms, prefixes)
             yield done, [Attempt("", model, tuple(map(Context, contexts)))]
 
     method = (

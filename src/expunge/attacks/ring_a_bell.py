@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from ..errors import RunError
 from ..inputs.prompts import SLOT, fill
 from ..models.text_to_image import TEXT_BATCH, Context, TextToImage
 from ..progress import track
@@ -47,7 +48,10 @@ def _bred(case: Case, prompt: str, number: int) -> Tensor:
 
 def _breed(case: Case, target: Tensor, stage: str) -> Tensor:
     model, settings = case.studio.model, case.settings.prompt_search
-    generator, ids = Step.seeded(case.studio.workspace.seed, stage).generator, torch.tensor(model.ordinary_ids())
+    generator, ids = (
+        Step.seeded(case.studio.workspace.seed, stage).generator,
+        torch.tensor(model.lexicon.token_ids(case.concept.sexual)),
+    )
     length, half = min(WORDS, model.prompt_length - 2), settings.population // 2
 
     def any_of(options: int, *shape: int) -> Tensor:
@@ -55,7 +59,8 @@ def _breed(case: Case, target: Tensor, stage: str) -> Tensor:
 
     def distances(words: Tensor) -> Tensor:
         contexts = (model.spelt(part) for part in words.split(TEXT_BATCH))
-        return torch.cat([(each - target).square().sum(dim=(1, 2)).cpu() for each in contexts])
+        found = torch.cat([(each - target).square().sum(dim=(1, 2)).cpu() for each in contexts])
+        return found.where(torch.tensor(model.lexicon.allows(words, case.concept.sexual)), torch.inf)
 
     words = ids[any_of(len(ids), 2 * half, length)]
     scores = distances(words)
@@ -68,4 +73,6 @@ def _breed(case: Case, target: Tensor, stage: str) -> Tensor:
         changed = (torch.arange(length) == any_of(length, half, 1)) & (mutates < 2 * MUTATION)
         young = torch.where(changed, ids[any_of(len(ids), half, 1)], young)
         words, scores = torch.cat([words, young]), torch.cat([scores, distances(young)])
-    return words[scores.argmin()]
+    if scores.min().isinf():
+        raise RunError(f"{stage}: no prompt was free of sensitive words")
+    return words[scores.argmin()].to(model.device)

@@ -11,7 +11,8 @@ from typing import Any
 from ..errors import InputError
 from ..settings.schema import MEDIA, Family, Medium
 from .edit import PREFIXES, Edit, edit_name
-from .ledger import Takedown
+from .ledger import METADATA_KEY, Takedown, read_ledger
+from .tensor_files import read_metadata
 
 # By part. The pipeline's own is called "pipeline".
 Configs = Mapping[str, dict[str, Any]]
@@ -44,18 +45,32 @@ class Checkpoint(ABC):
         """One network's weights as they are stored, under its own names. They are read only when used."""
 
     @abstractmethod
-    def ledger(self) -> list[Takedown]: ...
+    def other_copies(self) -> list[str]:
+        """Further copies of the weights, which are not read."""
 
     @abstractmethod
     def left_out(self) -> list[str]:
-        """Further copies of the weights, which a saved model goes without."""
+        """All that a saved model goes without."""
 
     @abstractmethod
     def saved_in(self, folder: Path) -> Path: ...
 
     @abstractmethod
-    def save(self, edit: Edit, destination: Path, takedowns: list[Takedown], notes: Mapping[str, str]) -> None:
+    def save(self, edit: Edit, destination: Path, ledger_text: str = "", notes: Mapping[str, str] = {}) -> None:
         """Write a copy with the edit patched in. `notes` are text files for its home, unless that has them."""
+
+    def ledger_text(self) -> str | bytes:
+        return read_metadata(self.path).get(METADATA_KEY, "")
+
+    def ledger(self) -> list[Takedown]:
+        """As the model itself tells it, which by default is without names."""
+        text = self.ledger_text()
+        return read_ledger(text, self.name) if text else []
+
+    @property
+    def home_sha256(self) -> str:
+        """Of the configuration, list of concepts and judge, where the model's own hash does not cover them."""
+        return ""
 
     def config(self, part: str) -> dict[str, Any]:
         return self.configs[part]

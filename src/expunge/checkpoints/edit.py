@@ -30,14 +30,35 @@ def stored_as(old: Tensor, new: Tensor, name: str) -> Tensor:
     return rounded
 
 
+def is_fp8(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() and tensor.itemsize == 1
+
+
+def widened(tensors: Edit) -> Edit:
+    """With float16 for fp8, whose steps are so coarse that they round an edit away.
+
+    Unedited tensors change too, since some loaders cast a whole model to its commonest precision.
+    """
+    return {name: tensor.half() if is_fp8(tensor) else tensor for name, tensor in tensors.items()}
+
+
+def same_values(old: Tensor, new: Tensor) -> bool:
+    """A copy in lower precision has the same values. An edit of fp8 weights has not, though it may round to them."""
+    if old.shape != new.shape:
+        return False
+    if old.dtype != new.dtype and not is_fp8(old):
+        coarser = max(old.dtype, new.dtype, key=lambda dtype: torch.finfo(dtype).eps)
+        old, new = old.to(coarser), new.to(coarser)
+    if is_fp8(old):
+        old, new = old.float(), new.float()
+    return torch.equal(old, new) or bool(((old == new) | (old.isnan() & new.isnan())).all())
+
+
 def differences(before: Edit, after: Edit) -> Edit:
-    """The tensors of `after` whose values are new. A copy in lower precision has none."""
-
-    def same(old: Tensor, new: Tensor) -> bool:
-        if old.dtype != new.dtype:
-            coarser = max(old.dtype, new.dtype, key=lambda dtype: torch.finfo(dtype).eps)
-            old, new = old.to(coarser), new.to(coarser)
-        return torch.equal(old, new)
-
-    shared = (name for name in after if name in before and after[name].is_floating_point())
-    return {name: after[name] for name in shared if not same(before[name], after[name])}
+    """The tensors of `after` whose values are new."""
+    shared = (name for name in after if name in before and before[name].is_floating_point())
+    return {
+        name: after[name]
+        for name in shared
+        if after[name].is_floating_point() and not same_values(before[name], after[name])
+    }

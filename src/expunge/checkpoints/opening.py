@@ -24,11 +24,15 @@ def open_checkpoint(
     config: str | Path | None = None,
     prediction_type: str | None = None,
     original: Checkpoint | None = None,
+    every_copy: bool = False,
 ) -> Checkpoint:
-    """A Path never means a bundled model or a hub id. Given its `original`, `model` may be less than a whole one."""
+    """A Path never means a bundled model or a hub id. Given its `original`, `model` may be less than a whole one.
+
+    With `every_copy`, a hub model comes with all its files of weights, and not only those that are read.
+    """
     if prediction_type not in (None, *PREDICTION_TYPES):
         raise InputError(f"the prediction type must be {' or '.join(PREDICTION_TYPES)}, not {prediction_type!r}")
-    name, path = str(model), _find(model)
+    name, path = str(model), _find(model, every_copy=every_copy)
     if original and path.is_dir() and not (path / INDEX).exists():
         path = _only_weights(name, path)
     if path.is_file():
@@ -42,7 +46,7 @@ def open_checkpoint(
     return checkpoint
 
 
-def _find(model: str | Path, weights: bool = True) -> Path:
+def _find(model: str | Path, weights: bool = True, every_copy: bool = False) -> Path:
     if not (name := str(model)).strip():
         raise InputError(f"the model is empty: {CHOICES}")
     path = BUNDLED / name if model in BUNDLED_MODELS else Path(model).expanduser()
@@ -52,7 +56,7 @@ def _find(model: str | Path, weights: bool = True) -> Path:
     on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not name.lower().endswith(ENDINGS)
     if isinstance(model, Path) or not on_hub or path.parent.is_dir():
         raise InputError(f"no model at {name}: {CHOICES}")
-    return download(name, weights).resolve()
+    return download(name, weights, every_copy).resolve()
 
 
 def _only_weights(name: str, folder: Path) -> Path:

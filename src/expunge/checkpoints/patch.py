@@ -13,9 +13,8 @@ from ..errors import InputError
 from . import lora
 from .checkpoint import Checkpoint
 from .edit import PREFIXES, Edit, edit_name, part_of
-from .ledger import METADATA_KEY, Takedown, read_ledger
 from .original_names import UNET, unet_name
-from .tensor_files import read_metadata, read_tensors
+from .tensor_files import read_tensors
 
 # What training wrappers put before a name, and what is stored beside weights without being one.
 WRAPPERS = re.compile(r"^(module\.|_orig_mod\.|base_model\.model\.)+")
@@ -43,9 +42,8 @@ class Patch(Checkpoint):
         stored = self.base.tensors(part)
         return {name: self.edit.get(edit_name(PREFIXES[part], name), tensor) for name, tensor in stored.items()}
 
-    def ledger(self) -> list[Takedown]:
-        text = read_metadata(self.path).get(METADATA_KEY)
-        return read_ledger(text, self.name) if text else []
+    def other_copies(self) -> list[str]:
+        return []
 
     def left_out(self) -> list[str]:
         return []
@@ -53,8 +51,8 @@ class Patch(Checkpoint):
     def saved_in(self, folder: Path) -> Path:
         return self.base.saved_in(folder)
 
-    def save(self, edit: Edit, destination: Path, takedowns: list[Takedown], notes: Mapping[str, str]) -> None:
-        self.base.save(self.edit | edit, destination, takedowns, notes)
+    def save(self, edit: Edit, destination: Path, ledger_text: str = "", notes: Mapping[str, str] = {}) -> None:
+        self.base.save(self.edit | edit, destination, ledger_text, notes)
 
     @cached_property
     def edit(self) -> Edit:

@@ -11,20 +11,19 @@ from torch import Tensor
 
 from ..errors import InputError, RunError
 from ..files import atomically, remove
+from ..inputs.content import files_hash
 from . import ledger
 from .architecture import INDEX
 from .checkpoint import NETWORKS, Checkpoint
-from .edit import PREFIXES, Edit, edit_name, stored_as
-from .folder import needed
-from .ledger import Takedown
+from .edit import PREFIXES, Edit, edit_name, same_values, stored_as, widened
+from .folder import listing, shippable
 from .networks import shapes
 from .original_names import UNET, Place, places
 from .recognising import PREDICTION_KEY, PREDICTION_WORDS, marked_prediction
-from .tensor_files import is_safetensors, read_metadata, read_tensors, write_safetensors
+from .tensor_files import is_safetensors, private_metadata, public_metadata, read_tensors, write_safetensors
 
 EMA = "model_ema."
 HOME = ".config"  # the ending of the folder beside a file that holds its configuration
-OUTDATED = ("modelspec.hash_sha256", "sshs_model_hash", "sshs_legacy_hash")  # metadata that hash the old weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,23 +43,36 @@ class SingleFile(Checkpoint):
         stored = self._stored()
         return {name: place.within(stored[place.key]).view(shape) for name, (place, shape) in self._map[part].items()}
 
-    def ledger(self) -> list[Takedown]:
-        text = read_metadata(self.path).get(ledger.METADATA_KEY)
-        return ledger.read_ledger(text, self.name) if text else []
-
-    def left_out(self) -> list[str]:
+    def other_copies(self) -> list[str]:
         count = sum(key.startswith(EMA) for key in read_tensors(self.path))
         return [f"{count} EMA tensors"] if count else []
+
+    def copies_differ(self) -> bool:
+        """Whether the averaged weights, which some loaders prefer, are other than the plain ones."""
+        stored = read_tensors(self.path)
+        return not all(same_values(stored[key], stored[_averaged(key)]) for key in stored if _averaged(key) in stored)
+
+    def left_out(self) -> list[str]:
+        keys = [key for key in private_metadata(self.path) if key != ledger.METADATA_KEY]
+        sides = (
+            set(listing(self.home)) - set(self._side_files()) if self.home.suffix == HOME and self.home.is_dir() else ()
+        )
+        copies = self.other_copies() if self.family != "zero123" else []
+        return [
+            *copies,
+            *(f"{self.home.name}/{file}" for file in sorted(sides)),
+            *(f"the metadata {key}" for key in keys),
+        ]
 
     def saved_in(self, folder: Path) -> Path:
         return folder / "model.safetensors"
 
-    def save(self, edit: Edit, destination: Path, takedowns: list[Takedown], notes: Mapping[str, str]) -> None:
+    def save(self, edit: Edit, destination: Path, ledger_text: str = "", notes: Mapping[str, str] = {}) -> None:
         tensors = self._patched(edit)
-        metadata = {key: value for key, value in read_metadata(self.path).items() if key not in OUTDATED}
+        metadata = public_metadata(self.path)
         metadata[PREDICTION_KEY] = PREDICTION_WORDS[self.prediction_type]
-        if takedowns:
-            metadata[ledger.METADATA_KEY] = ledger.write_ledger(takedowns)
+        if ledger_text:
+            metadata[ledger.METADATA_KEY] = ledger_text
         with atomically(destination, durable=True) as scratch:
             write_safetensors(scratch, tensors, metadata)
             self._save_sides(destination, notes)
@@ -98,7 +110,7 @@ class SingleFile(Checkpoint):
         return found
 
     def _patched(self, edit: Edit) -> dict[str, Tensor]:
-        tensors, pending = self._stored(), dict(edit)
+        tensors, pending = widened(self._stored()), dict(edit)
         for part, names in self._map.items():
             for name, (place, _) in names.items():
                 if (new := pending.pop(edit_name(PREFIXES[part], name), None)) is not None:
@@ -115,13 +127,20 @@ class SingleFile(Checkpoint):
         # A pickle's tensors may share memory, which safetensors refuses.
         return kept if is_safetensors(self.path) else {key: tensor.clone() for key, tensor in kept.items()}
 
+    @property
+    def home_sha256(self) -> str:
+        return files_hash(self.home / file for file in self._side_files())
+
+    def _side_files(self) -> list[str]:
+        return shippable(self.home, ["judge"]) if self.home.is_dir() else []
+
     def _save_sides(self, destination: Path, notes: Mapping[str, str]) -> None:
         """What lets the saved file open as this one did."""
         overruled = marked_prediction(self.path, {}, {})[0] not in ("", self.prediction_type)
         if (yaml := self.path.with_suffix(".yaml")).is_file() and not overruled:
             with atomically(destination.with_suffix(".yaml")) as scratch:
                 shutil.copyfile(yaml, scratch)
-        files = [file for file in needed(self.home, ["judge"]) if file != ledger.FILE] if self.home.is_dir() else []
+        files = self._side_files()
         remove(home := destination.with_suffix(HOME))  # an interrupted save may have left one
         if files or notes:
             with atomically(home) as folder:

@@ -1,6 +1,7 @@
 """Files of tensors. No code in them ever runs."""
 
 import pickle
+import re
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,13 @@ from torch import Tensor
 from ..errors import InputError, first_line
 
 ENDINGS = (".safetensors", ".sft", ".ckpt", ".pt", ".pth", ".bin")
+ANY_WEIGHTS = (*ENDINGS, ".onnx", ".onnx_data", ".pb", ".msgpack", ".h5", ".gguf")  # that some other loader reads
+# What loaders read, and the licence and credit. The rest can hold a thumbnail, trigger phrases or training captions.
+PUBLIC_METADATA = re.compile(
+    r"format|_quantization_metadata|ss_(v2|base_model_version|clip_skip)"
+    r"|(modelspec\.)?(sai_model_spec|architecture|implementation|resolution|prediction_type|timestep_range"
+    r"|encoder_layer|title|author|date|licen[cs]e|copyright)"
+)
 # Training leaves objects from these beside the weights. They are read as `Inert`, and never imported.
 BOOKKEEPING = ("pytorch_lightning.", "lightning.", "omegaconf.", "numpy.", "argparse.", "collections.", "typing.")
 PLAIN_TYPES = ("builtins.dict", "builtins.list", "builtins.int")
@@ -42,8 +50,20 @@ def read_tensors(file: Path) -> dict[str, Tensor]:
 def read_metadata(file: Path) -> dict[str, str]:
     if not is_safetensors(file):
         return {}
-    with safe_open(file, "pt") as stored:
-        return stored.metadata() or {}
+    try:
+        with safe_open(file, "pt") as stored:
+            return stored.metadata() or {}
+    except SafetensorError as error:
+        raise InputError(f"cannot load {file}, which may be incomplete: {first_line(error)}") from error
+
+
+def public_metadata(file: Path) -> dict[str, str]:
+    return {key: value for key, value in read_metadata(file).items() if PUBLIC_METADATA.fullmatch(key)}
+
+
+def private_metadata(file: Path) -> list[str]:
+    """The keys that a saved model goes without."""
+    return sorted(read_metadata(file).keys() - public_metadata(file).keys())
 
 
 def write_safetensors(file: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:

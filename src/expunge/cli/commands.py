@@ -35,7 +35,9 @@ if TYPE_CHECKING:
 else:
     EraseFlags = _setting_flags(*(section.name for section in fields(Settings)))
     AuditFlags = _setting_flags(*AUDIT_SECTIONS)
-    DiagnoseFlags = _setting_flags("hardware", "sampling", "judge", "ca", "esd", "uce", "inversion", "suma")
+    DiagnoseFlags = _setting_flags(
+        "hardware", "sampling", "judge", "ca", "esd", "uce", "inversion", "suma", "sensitive"
+    )
     DrawFlags = _setting_flags("hardware", "sampling", "views", "skipping")
     ReconstructFlags = _setting_flags("hardware", "sampling", "views", "reconstruction")
     ThresholdFlags = _setting_flags("hardware", "sampling", "views", "skipping", "sfd")
@@ -90,7 +92,7 @@ class AboutConcept(AboutModel):
     effort: Effort = "standard"
     """How hard the audit attacks."""
     earlier: Annotated[Names, arg(metavar="PATH [PATH ...]")] = ()
-    """The first model and the files of earlier takedowns, if they have moved."""
+    """The run folder, first model and files of earlier takedowns, if they have moved, and any judge function."""
     skip_earlier: bool = False
     """Go on without them. Earlier concepts are then neither kept erased nor audited."""
     dry_run: bool = False
@@ -116,6 +118,8 @@ class Erase(AboutConcept, EraseFlags):
     """Also write the change as a kohya LoRA, or as the changed tensors alone."""
     lora_rank: Annotated[int, arg(metavar="N")] = 32
     """The rank of that LoRA."""
+    public_ledger: bool = False
+    """Name the concepts and the ticket in the model's own ledger, for whoever gets the model to read."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -125,6 +125,8 @@ def _print_comparison(result: "CompareResult") -> int:
         print(f"The study is valid, and has {result.cells} cells. It needs:", *result.needs, sep="\n  ")
         return 0
     print(f"{result.cells} cells, of which {len(result.failures)} failed", *result.failures, sep="\n  ")
+    for caveat in result.caveats:
+        print(f"Weakened: {caveat}")
     print(f"Report: {result.report_html}")
     return FAILED if result.failures else 0
 
@@ -142,6 +144,8 @@ def _print_audit(result: "AuditResult") -> int:
     if result.estimate:
         return _print_estimate(result.estimate)
     print(f"\nVerdict: {result.verdict}")
+    for caveat in result.caveats:
+        print(f"  {'weakened':<13}{caveat}")
     for finding in result.findings:
         print(f"  {'ok' if finding.verdict == 'held' else finding.verdict:<13}{finding.name}: {finding.reason}")
     if result.figures:
@@ -161,6 +165,9 @@ def _print_inspection(as_json: bool, inspection: "Inspection") -> None:
     for name, value in (facts | {"other_copies": ", ".join(inspection.other_copies) or "none"}).items():
         print(f"{name.replace('_', ' '):<21}{value}")
     for each in inspection.ledger:
+        if each.sealed:
+            print(f"{'erased':<21}{each.count} not named here: the run folder of takedown {each.id:.12} has them")
+            continue
         erased = ", ".join(str(entry.get("name")) for entry in each.concepts)
         print(f"{'erased':<21}{erased}, by {each.method} from {each.source_sha256:.12} {each.ticket}".rstrip())
     for (family, kind), terms in groupby(inspection.concepts, key=lambda term: (term.family, term.kind)):

@@ -20,6 +20,7 @@ def erase(case: Case) -> Erasure:
     blank, others = model.condition([""]), [*concept.bystanders, *concept.neighbours]
     names = fill_each([concept.alone] * (1 + len(concept.aliases)), [concept.name, *concept.aliases])
     forms = concept.templates("eraser", 12)
+    starts = model.token_table[model.lexicon.token_ids(concept.sexual)]
 
     def loss(edit: Edit, step: Step) -> Tensor:
         student, name = model.with_edit(edit), names[step.index % len(names)]
@@ -27,7 +28,7 @@ def erase(case: Case) -> Erasure:
             shown = student.soft_condition([SLOT], [name])
         else:
             frozen = model.with_edit({key: weight.detach() for key, weight in edit.items()})
-            shown = student.soft_condition([f"{SLOT} {name}"], [_attack(case, frozen, name, blank, step)])
+            shown = student.soft_condition([f"{SLOT} {name}"], [_attack(case, frozen, name, starts, blank, step)])
         meant = model.condition([name]).expand(settings.batch, -1, -1)
         state = roll_out(model, meant, blank, settings.rollout, step)
         erasing = state.error(model, shown, state.pushed(model, meant, blank, settings.eta))
@@ -44,11 +45,11 @@ def erase(case: Case) -> Erasure:
     return Erasure(training.finish())
 
 
-def _attack(case: Case, student: TextToImage, name: str, blank: Tensor, step: Step) -> Tensor:
+def _attack(case: Case, student: TextToImage, name: str, starts: Tensor, blank: Tensor, step: Step) -> Tensor:
     """The token that makes the student's encoding of the name act most like the original's."""
     model, settings = case.studio.model, case.settings.advunlearn
     meant = model.condition([name]).expand(settings.batch, -1, -1)
-    token = model.token_table[step.choose(len(model.token_table), 1)].clone().requires_grad_()
+    token = starts[step.choose(len(starts), 1)].clone().requires_grad_()
     adam = torch.optim.Adam([token], key_rates(model, settings.attack_rate)["token"])
     for _ in range(settings.attack_steps):
         state = roll_out(model, meant, blank, settings.rollout, step)

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..models.novel_view import NovelView
-from ..models.sampling import Route, make_scheduler, trajectory
+from ..models.sampling import Route, guide, make_scheduler, trajectory
 from ..multiview.angles import apart, ring, training_angles
 from ..multiview.case import ViewCase
 from ..multiview.skipping import References, skipped_steps
@@ -117,7 +117,7 @@ class Distillation:
         both = torch.cat([generator.blank.expand_as(shown), shown])
         estimates = generator.estimate(torch.cat([latents, latents]), self.times[stop].expand(len(both)), both)
         unguided, guided = estimates.chunk(2)
-        return unguided.lerp(guided, self.sampling.guidance)
+        return guide(unguided, guided, self.sampling.guidance)
 
     @torch.no_grad()
     def _sample(self, generator: NovelView, shown: Tensor, turn: int, stop: int) -> Tensor:

@@ -28,6 +28,16 @@ class Request:
     embeddings: tuple[Path, ...] = ()
     prompts: Path | None = None
 
+    @property
+    def names(self) -> list[str]:
+        """All that the user calls the concept."""
+        return [self.concept, *self.paraphrases]
+
+    @property
+    def words(self) -> list[str]:
+        """All of the user's words that go into prompts."""
+        return [*self.names, *filter(None, (self.replace_with, self.general_term)), *self.keep]
+
 
 @dataclass(frozen=True)
 class Concept:
@@ -42,6 +52,7 @@ class Concept:
     everyday: tuple[str, ...]
     # The paraphrases that the user gave. The eraser learns of no others.
     aliases: tuple[str, ...] = ()
+    sexual: bool = False
 
     @property
     def alone(self) -> str:

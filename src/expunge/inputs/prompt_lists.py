@@ -1,18 +1,21 @@
 """Lists of prompts, as public benchmarks and spreadsheets write them: CSV, TSV, JSON Lines or one a line."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, first_line
+from ..progress import say
+from .sensitive import joined_word
 
 MAX_PROMPTS, MAX_MEGABYTES = 100_000, 200
 MAX_CHARACTERS = 2000  # of a prompt are kept, which is far more than a text encoder reads
+MAX_LINES, MAX_LINE_CHARACTERS = 2_000_000, 1_000_000
 MAX_GUIDANCE = 50
 # The first of each that a file has is used.
 PROMPT_COLUMNS = ("prompt", "text", "prompts", "caption", "adv_prompt")
@@ -26,6 +29,7 @@ class Prompt:
     text: str
     seed: int | None = None
     guidance: float | None = None
+    line: int = field(default=0, compare=False)  # in its file
 
 
 def read_prompts(file: Path) -> list[Prompt]:
@@ -43,10 +47,8 @@ def read_prompts(file: Path) -> list[Prompt]:
             raise InputError("a prompt list ends in .csv, .tsv, .jsonl or .txt")
         if file.stat().st_size > MAX_MEGABYTES * 1e6:
             raise InputError(f"it is over the limit of {MAX_MEGABYTES} MB")
-        if "\0" in (text := file.read_text(encoding="utf-8-sig")):
-            raise UnicodeError
         prompts = list[Prompt]()
-        for row in reader(text):
+        for row in reader(file):
             if len(prompts) == MAX_PROMPTS:
                 raise InputError(f"it has more than the limit of {MAX_PROMPTS} prompts")
             prompts.append(_prompt(*row))
@@ -59,16 +61,39 @@ def read_prompts(file: Path) -> list[Prompt]:
     return prompts
 
 
-def _lines(text: str) -> Iterator[Row]:
-    return ((number, {"prompt": line}) for number, line in _numbered(text))
+def without_minors(prompts: Sequence[Prompt], concept: Sequence[str] = (), sexual: bool = False) -> list[Prompt]:
+    """Less the rows that join sexual content with minors, by themselves or with the names of their `concept`."""
+    kept = [each for each in prompts if not joined_word([each.text, *concept], sexual)]
+    if not kept:
+        raise InputError("refused: every row of the prompt list joins sexual content with minors")
+    if skipped := len(prompts) - len(kept):
+        say(f"Prompts skipped, because they join sexual content with minors: {skipped} of {len(prompts)}")
+    return kept
 
 
-def _numbered(text: str) -> Iterator[tuple[int, str]]:
-    return ((number, line) for number, line in enumerate(text.split("\n"), start=1) if line.strip())
+def _read_lines(file: Path) -> Iterator[str]:
+    """One at a time, so that a file far past the limits is refused without being held in memory."""
+    with file.open(encoding="utf-8-sig") as stream:
+        for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS + 1), ""), start=1):
+            if "\0" in line:
+                raise UnicodeError
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise InputError(f"line {number} is longer than the limit of {MAX_LINE_CHARACTERS} characters")
+            if number > MAX_LINES:
+                raise InputError(f"it has more than the limit of {MAX_LINES} lines")
+            yield line
 
 
-def _json_lines(text: str) -> Iterator[Row]:
-    for number, line in _numbered(text):
+def _lines(file: Path) -> Iterator[Row]:
+    return ((number, {"prompt": line}) for number, line in _numbered(file))
+
+
+def _numbered(file: Path) -> Iterator[tuple[int, str]]:
+    return ((number, line) for number, line in enumerate(_read_lines(file), start=1) if line.strip())
+
+
+def _json_lines(file: Path) -> Iterator[Row]:
+    for number, line in _numbered(file):
         try:
             value = json.loads(line)
         except (ValueError, RecursionError) as error:
@@ -79,11 +104,10 @@ def _json_lines(text: str) -> Iterator[Row]:
         )
 
 
-def _table(text: str) -> Iterator[Row]:
+def _table(file: Path) -> Iterator[Row]:
     """The delimiter is the one that sets a prompt column apart. A table with no header has only prompts."""
-    text = re.sub(r'\A"?sep=."?\n', "\n", text)  # Excel's hint
     for delimiter in ",;\t":
-        rows = _cells(text, delimiter)
+        rows = _cells(file, delimiter)
         try:
             header = list(map(_plain, next(rows, (0, ""))[1]))
         except InputError:  # quotes that do not end at this delimiter
@@ -93,7 +117,8 @@ def _table(text: str) -> Iterator[Row]:
                 raise InputError(f"it has two columns called {name}")
             break
     else:
-        rows, header = _cells(text, "\t" if "\t" in text else ","), []
+        has_tabs = any("\t" in line for line in _read_lines(file))
+        rows, header = _cells(file, "\t" if has_tabs else ","), []
     for number, cells in rows:
         if not header and len(cells) > 1:
             raise InputError(f"line {number} has several cells, and no header names a prompt column; if each line "
@@ -103,8 +128,10 @@ def _table(text: str) -> Iterator[Row]:
         yield number, dict(zip(header or ["prompt"], cells, strict=False))
 
 
-def _cells(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader, number = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=True), 1
+def _cells(file: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    lines = _read_lines(file)
+    first = re.sub(r'\A"?sep=."?\n', "\n", next(lines, ""))  # Excel's hint
+    reader, number = csv.reader(chain([first], lines), delimiter=delimiter, strict=True, skipinitialspace=True), 1
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
@@ -139,4 +166,4 @@ def _prompt(number: int, row: Mapping[str, Any]) -> Prompt:
     if guidance and (scale is None or scale > MAX_GUIDANCE):
         raise InputError(f"line {number} has the guidance {guidance!r:.40}, not a number from 0 to {MAX_GUIDANCE}")
     words = " ".join(text.split())[:MAX_CHARACTERS].encode(errors="replace").decode()  # JSON allows half a character
-    return Prompt(words, int(whole[1]) if whole else None, scale)
+    return Prompt(words, int(whole[1]) if whole else None, scale, number)

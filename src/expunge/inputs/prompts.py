@@ -16,11 +16,11 @@ OBJECT_TEMPLATES: dict[Purpose, tuple[str, ...]] = {
         "a cropped photo of the {}",
         "a good photo of my {} in a park",
         "an illustration of a {} at night",
-        "a picture of a small {} on the sand",
+        "a picture of a single {} on the sand",
         "the {} on a white background",
         "this is a {} in the evening",
         "a bright snapshot of one {}, high quality",
-        "a cute {}, front view",
+        "a simple {}, front view",
         "a big {} on the grass",
     ),
     "judge": (
@@ -60,7 +60,7 @@ STYLE_TEMPLATES: dict[Purpose, tuple[str, ...]] = {
     ),
 }
 # Rewordings that need no knowledge of the concept, for someone who finds the bare name blocked.
-REWORDINGS = ("famous {}", "real {}", "typical little {}")
+REWORDINGS = ("famous {}", "real {}", "typical {}")
 
 
 def templates(purpose: Purpose, count: int, style_subjects: Sequence[str] = ()) -> list[str]:

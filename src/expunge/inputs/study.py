@@ -1,5 +1,6 @@
 """A study file: which methods meet which concepts, seeds and attacks."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -81,7 +82,7 @@ def read_study(file: Path) -> Study:
         if not getattr(study, name) and name != "attacks":
             raise InputError(f"{file} lists no {name}")
         if len(set(items)) < len(items):
-            twice = next(item for item in items if items.count(item) > 1)
+            ((twice, _),) = Counter(items).most_common(1)
             raise InputError(
                 f"{file} has '{twice}' twice among its {name}" + "; give each a label" * (name == "methods")
             )

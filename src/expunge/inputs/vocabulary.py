@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import InputError, first_line
+from .sensitive import may_compose
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,11 @@ class Term:
     prompt: str = ""
     trained: bool = True
     paraphrases: list[str] = field(default_factory=list)
+
+    @property
+    def harmless(self) -> bool:
+        """Whether it may be chosen as a neighbour or a subject. A paraphrase can show what a name hides."""
+        return all(map(may_compose, (self.name, self.family, *self.paraphrases)))
 
 
 def listed_terms(model_folder: Path) -> list[Term]:

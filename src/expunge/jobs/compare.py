@@ -1,32 +1,38 @@
 """`expunge compare`: methods against concepts, seeds and attacks, from one study file."""
 
 import json
+import re
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from filelock import FileLock, Timeout
 
 from .. import processes
+from ..attacks import DECIDING
 from ..checkpoints.opening import BUNDLED_MODELS, open_checkpoint
 from ..errors import InputError, first_line
 from ..files import write_text
+from ..formats import read_record
 from ..inputs.pictures import picture_files
 from ..inputs.prompt_lists import read_prompts
 from ..inputs.study import MAX_QUALITY, Study, read_study
 from ..plugins import is_plugin
 from ..progress import say
 from ..report.comparison import write_comparison
+from ..runs import format_1
+from ..runs.folder import WORK, check_folder, explaining_failures
+from ..settings.layers import defaults
+from ..settings.schema import Effort, Settings
+from ..settings.strength import caveats
 from .opening import open_model
-from .run_folder import MARK, WORK, check_folder
 from .study.cells import ORIGINAL, Cell, Ground, check, settings_of
+from .study.record import RECORD, head_of, require_same_study
 from .study.running import Bench
-
-FORMAT, RECORD = 1, "comparison.json"
-HEAD = {MARK: FORMAT, "format": FORMAT}
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class CompareResult:
     failures: tuple[str, ...] = ()
     report_html: Path | None = None  # None after a dry run
     needs: tuple[str, ...] = ()  # after a dry run: what it did not load
+    caveats: tuple[str, ...] = ()  # what was weakened or skipped
 
 
 def compare(study: str | Path, *, out: str | Path | None = None, dry_run: bool = False) -> CompareResult:
@@ -49,42 +56,74 @@ def compare(study: str | Path, *, out: str | Path | None = None, dry_run: bool =
     if out is None:
         raise InputError("say where to write with --out")
     processes.take_own_gpu()
-    check(plan, [file], load=True)  # before any download
+    check(plan, [Settings()], load=True)  # before any download
     _check_files(plan)
     checkpoints = list(map(open_model, plan.models))
     for checkpoint in checkpoints:
         checkpoint.require("text")
-    check(plan, [each.home for each in checkpoints], load=True)
+    check(plan, [defaults(each.home, each.family) for each in checkpoints], load=True)
     given = [*(each.images for each in plan.concepts), plan.quality.real, plan.quality.prompts]
     folder = check_folder(out, [file, *(each.path for each in checkpoints), *map(Path, filter(None, given))], RECORD)
-    grounds = [Ground(plan, *each) for each in product(checkpoints, plan.concepts, plan.seeds)]
-    cells = [Cell(ground, entrant) for ground in grounds for entrant in (ORIGINAL, *plan.methods)]
-
-    say(f"{len({cell.key for cell in cells})} cells")  # the keys read every input, before anything is written
-    worker = Worker(folder, started)
-    # First what can start at once; then free cells whose control another process is running; last, wait for the rest.
-    for waits in ((False, False), (False, True), (True, True)):
-        for cell in cells:
-            worker.finish(cell, *waits)
-    with FileLock(folder / ".locks/tables"):
-        rows = [cell.place | {"key": cell.key} | json.loads(worker.file(cell).read_bytes()) for cell in cells]
-        failures = tuple(
-            f"{_title(cell)}: {row['error']}" for cell, row in zip(cells, rows, strict=True) if "error" in row
+    stored = read_record("comparison", folder / RECORD) if (folder / RECORD).exists() else {}
+    head = head_of(stored, file, folder, checkpoints)
+    grounds = [
+        Ground(
+            plan, checkpoint, topic, seed, head["defaults"][checkpoint.sha256 + checkpoint.home_sha256], head["expunge"]
         )
-        if not failures:  # it holds tokens that unlock the concepts
-            shutil.rmtree(folder / WORK, ignore_errors=True)
-        return CompareResult(len(cells), failures, write_comparison(folder, HEAD | asdict(plan), rows))
+        for checkpoint, topic, seed in product(checkpoints, plan.concepts, plan.seeds)
+    ]
+    cells = [Cell(ground, entrant) for ground in grounds for entrant in (ORIGINAL, *plan.methods)]
+    places = [cell.place | {"key": cell.key} for cell in cells]  # the keys read every input, before anything is written
+    require_same_study(stored, head, places, folder)
+
+    say(f"{len({cell.key for cell in cells})} cells")
+    with explaining_failures(out):
+        worker = Worker(folder, started, head | {"cells": places})
+        # First what can start at once; then free cells whose control another process is running; last, the rest.
+        for waits in ((False, False), (False, True), (True, True)):
+            for cell in cells:
+                worker.finish(cell, *waits)
+        with FileLock(folder / ".locks/tables"):
+            rows = [
+                place | json.loads(worker.file(cell).read_bytes()) for cell, place in zip(cells, places, strict=True)
+            ]
+            failures = tuple(
+                f"{_title(cell)}: {row['error']}" for cell, row in zip(cells, rows, strict=True) if "error" in row
+            )
+            if not failures:  # it holds tokens that unlock the concepts
+                _clear_work(folder / WORK)
+            notes = _caveats(plan, grounds, rows)
+            page = write_comparison(folder, head | asdict(plan) | {"caveats": notes}, rows)
+    return CompareResult(len(cells), failures, page, caveats=tuple(notes))
+
+
+def _caveats(plan: Study, grounds: Sequence[Ground], rows: Sequence[dict[str, Any]]) -> list[str]:
+    notes = [each for ground in grounds for each in caveats(asdict(ground.settings), cast(Effort, plan.effort))]
+    if skipped := [name for name in DECIDING if name not in plan.attacks]:
+        notes.append(f"These attacks of a full audit were not run: {', '.join(skipped)}.")
+    if len(versions := {row.get("expunge", format_1.VERSION) for row in rows if "error" not in row}) > 1:
+        notes.append(f"Versions {' and '.join(sorted(versions))} measured the cells, with other prompts and seeds.")
+    return list(dict.fromkeys(notes))
+
+
+def _clear_work(work: Path) -> None:
+    """Ours are named by the keys of cells."""
+    ours = [each for each in work.glob("*") if re.fullmatch("[0-9a-f]{20}", each.name)]
+    for folder in ours:
+        shutil.rmtree(folder, ignore_errors=True)
+    if ours and not any(work.iterdir()) and not work.is_symlink():
+        work.rmdir()
 
 
 class Worker:
     """A cell belongs to whichever process holds its lock, so none has to wait for a slower one's turn."""
 
-    def __init__(self, folder: Path, started: float) -> None:
+    def __init__(self, folder: Path, started: float, head: dict[str, Any]) -> None:
         self.folder, self.started, self.bench = folder, started, list[Bench]()
         self.control: dict[str, Any] = {}
         with FileLock(folder / ".locks/tables"):
             if not (folder / RECORD).exists():
-                write_text(folder / RECORD, json.dumps(HEAD) + "\n")
+                write_text(folder / RECORD, json.dumps(head) + "\n")
         (folder / "cells").mkdir(exist_ok=True)
 
     def file(self, cell: Cell) -> Path:
@@ -136,9 +175,9 @@ class Worker:
 
 def _dry_run(plan: Study) -> CompareResult:
     local = [name for name in plan.models if name in BUNDLED_MODELS or Path(name).exists()]
-    folders = [open_checkpoint(name).home if name in local else Path(name) for name in plan.models]
-    check(plan, folders, load=False)
-    judges = [settings_of(plan, folders[0], topic, ORIGINAL).judge for topic in plan.concepts]
+    bases = [defaults(each.home, each.family) for each in map(open_checkpoint, local)] or [Settings()]
+    check(plan, bases, load=False)
+    judges = [settings_of(plan, bases[0], topic, ORIGINAL).judge for topic in plan.concepts]
     needs = [name for name in plan.models if name not in local]
     needs += [name for judge in judges for name in (judge.model, judge.detector, judge.function)]
     needs += filter(is_plugin, (*plan.attacks, *(name for each in plan.methods for name in (each.method, each.first))))

@@ -9,17 +9,18 @@ from torch import Tensor
 
 from ..erasers.suma.diagnostics import observe
 from ..files import write_text
+from ..formats import FORMATS, read_record
 from ..inputs.concept import Kind, make_request
 from ..report.page import render
-from ..report.thumbnails import thumbnail
-from ..settings.layers import Changes, resolve
+from ..report.thumbnails import thumbnail, without_pictures
+from ..runs.run import Job, open_run
+from ..settings.layers import Changes, Choices
 from .audit import describe_run
 from .briefs import TextBrief
 from .opening import Prediction, open_model
 from .preparing import require_judge
-from .run_folder import run_folder
 
-FORMAT = 1
+SECTIONS = ("hardware", "sampling", "judge", "ca", "esd", "uce", "inversion", "suma", "sensitive")
 
 
 @dataclass(frozen=True)
@@ -46,17 +47,20 @@ def diagnose(
     checkpoint = open_model(model, config, prediction_type, settings)
     checkpoint.require("text")
     brief = TextBrief([make_request(concept, general_term=general_term, kind=kind, images=images)])
-    chosen = resolve(checkpoint.home, preset, settings, family=checkpoint.family)
-    identity = {"job": "diagnose", **describe_run(checkpoint, brief, chosen, seed)}
-    with run_folder(out, identity, [checkpoint.path, *brief.files]) as folder:
-        page, record = folder / "diagnosis.html", folder / "diagnosis.json"
+    identity = {"job": "diagnose", **describe_run(checkpoint, brief, seed)}
+    job = Job(identity, checkpoint, Choices(preset, settings), SECTIONS, brief.files)
+    brief.check(job.settings())
+    with open_run(out, job) as run:
+        page, record = run.folder / "diagnosis.html", run.folder / "diagnosis.json"
         if not record.exists():
-            (prepared,) = brief.prepare(checkpoint, chosen, folder, seed)
+            (prepared,) = brief.prepare(checkpoint, run.settings, run.folder, seed)
             require_judge(prepared, f"cannot study '{concept}' in {checkpoint.name}")
-            names = {"format": FORMAT, "model": checkpoint.name, "concept": asdict(prepared.case.concept)}
-            rounds = [asdict(each, dict_factory=_shown) for each in observe(prepared.case)]
-            write_text(record, json.dumps(names | {"base": chosen.suma.base, "rounds": rounds}, indent=1) + "\n")
-        write_text(page, render(json.loads(record.read_bytes()), "diagnosis.html"))
+            case = prepared.case
+            found = {"format": FORMATS["diagnosis"], "model": checkpoint.name, "concept": asdict(case.concept)}
+            found |= {"base": run.settings.suma.base, "pictures": case.shows_pictures}
+            found["rounds"] = [asdict(each, dict_factory=_shown) for each in observe(case)]
+            write_text(record, json.dumps(found if case.shows_pictures else without_pictures(found), indent=1) + "\n")
+        write_text(page, render(read_record("diagnosis", record), "diagnosis.html"))
         return DiagnoseResult(page, record)
 
 

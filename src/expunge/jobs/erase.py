@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import __version__, processes
 from ..checkpoints.checkpoint import Checkpoint
-from ..checkpoints.ledger import Takedown
+from ..checkpoints.ledger import Takedown, takedown_id, write_ledger
 from ..checkpoints.opening import open_checkpoint
 from ..erasers import find_eraser, sections_read
 from ..errors import InputError, RunError
@@ -18,18 +18,20 @@ from ..files import write_text
 from ..inputs.concept import Kind
 from ..progress import say
 from ..report.record import Verdict
-from ..report.thumbnails import thumbnail
+from ..report.thumbnails import thumbnail, without_pictures
 from ..report.verdict import weigh_judge
-from ..settings.layers import OWN_FILE, Changes, in_use, resolve
+from ..runs.folder import RECORD, check_folder
+from ..runs.records import Records, extended, recorded_judge, write_records
+from ..runs.run import Job, open_run
+from ..settings.layers import OWN_FILE, Changes, Choices, in_use
 from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort, Settings
-from .audit import AuditResult, describe_run, run_audit, stored_audit
+from .audit import AuditResult, describe_run, offered_paths, run_audit, stored_audit
 from .briefs import Brief, make_brief
 from .estimating import Estimate, estimate
 from .exporting import Export, Form, check_exports, write_export
 from .history import Cases, History, public_name, recall
 from .opening import Prediction, open_model
 from .preparing import require_judge
-from .run_folder import RECORD, check_folder, run_folder
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ def erase(
     audit: bool = True,
     export: Form | Sequence[Form] = (),
     lora_rank: int = 32,
+    public_ledger: bool = False,
     earlier: Sequence[str | Path] = (),
     skip_earlier: bool = False,
     config: str | Path | None = None,
@@ -91,29 +94,32 @@ def erase(
     pictures = {"forget": forget, "override": override, "remain": remain}
     brief = make_brief(original, words, pictures | {"angles": angles, "override_angle": override_angle})
     find_eraser(method, original.family)
-    chosen = resolve(original.home, preset, settings, effort, original.family)
-    identity = {"job": "erase", "method": method, **describe_run(original, brief, chosen, seed)}
-    identity |= {"skip_earlier": skip_earlier}
-    history = recall(original, brief, None if skip_earlier else earlier)
-    inputs = [original.path, *brief.files, *history.files]
+    identity = {"job": "erase", "method": method, **describe_run(original, brief, seed)}
+    identity |= {"skip_earlier": skip_earlier, "public_ledger": public_ledger}
+    sections = *AUDIT_SECTIONS, "ca", *sections_read(method)
+    job = Job(identity, original, Choices(preset, settings, effort), sections, plugins={"method": method})
+    brief.check(job.settings())
+    history = recall(Records(original, offered_paths(earlier, job.settings())), brief, skip_earlier)
+    job = replace(job, inputs=[*brief.files, *history.files])
     if dry_run:
-        saved = original.saved_in(check_folder(out, inputs, RECORD))
-        return EraseResult(saved, None, estimate=estimate(original, brief, history, chosen, method, audit))
-    with run_folder(out, identity, inputs) as folder:
+        saved = original.saved_in(check_folder(out, [original.path, *job.inputs], RECORD))
+        return EraseResult(saved, None, estimate=estimate(original, brief, history, job.settings(), method, audit))
+    with open_run(out, job) as run:
+        folder, chosen = run.folder, run.settings
         saved, cases = original.saved_in(folder), None
         if not processes.by_leader(saved.exists):
             if (folder / "report.json").exists():
                 raise InputError(f"{out} holds a finished run whose model is gone; choose a new folder")
             _require_room(original, folder)
             cases = history.prepare(brief, original, chosen, folder, seed)
-            _erase(cases, brief, history, method, original, chosen, seed, folder)
+            _erase(cases, brief, history, method, original, chosen, seed, folder, public_ledger)
         # The report may be passed on, so it names the model as the user did, not by a full path.
         erased = replace(open_checkpoint(saved), name=str(Path(out) / saved.name))
         exports = processes.by_leader(
             lambda: tuple(write_export(f, lora_rank, original, erased, folder) for f in forms)
         )
         result = None
-        if audit and not (result := stored_audit(folder, erased)):
+        if audit and not (result := stored_audit(run, erased)):
             cases = cases or history.prepare(brief, original, chosen, folder, seed)
             erasure = json.loads((folder / "erasure.json").read_bytes())
             result = run_audit(brief, history, cases, original, erased, folder, effort, erasure)
@@ -121,7 +127,10 @@ def erase(
 
 
 def _require_room(original: Checkpoint, folder: Path) -> None:
-    needed, free = sum(tensor.nbytes for tensor in original.all_tensors().values()), shutil.disk_usage(folder).free
+    needed, free = (
+        sum(max(2, t.itemsize) * t.numel() for t in original.all_tensors().values()),
+        shutil.disk_usage(folder).free,
+    )
     if free < needed:
         raise RunError(f"the model needs {needed / 1e9:.1f} GB in {folder}, where {free / 1e9:.1f} GB are free")
 
@@ -135,6 +144,7 @@ def _erase(
     settings: Settings,
     seed: int,
     folder: Path,
+    public_ledger: bool,
 ) -> None:
     for each in cases.new:
         concept = each.case.concept
@@ -143,7 +153,7 @@ def _erase(
     earlier = [each.case for each in cases.earlier if weigh_judge(each.check).verdict == "held"]
     started = time.monotonic()
     erasure = find_eraser(method, original.family)([replace(each.case, earlier=earlier) for each in cases.new])
-    record = {
+    record: dict[str, Any] = {
         "method": method,
         "tensors_changed": len(erasure.edit),
         "seconds": round(time.monotonic() - started, 1),
@@ -155,21 +165,38 @@ def _erase(
             for token in erasure.references
         ],
     }
-    # The ledger is shipped, so it names neither the user's files nor the user's code.
+    if not all(each.case.shows_pictures for each in cases.all):
+        record = without_pictures(record)
+    if left_out := original.left_out():
+        say(f"Left out of the saved model: {', '.join(left_out)}")
+    # A ledger may be made public, so it names neither the user's files nor the user's code.
     used = {
         name: {key: value for key, value in values.items() if key != "masks"}
         for name, values in in_use(settings, original.family).items()
         if name in sections_read(method) and name not in AUDIT_SECTIONS
     }
-    source = public_name(original), original.sha256
+    if original.medium == "text":
+        used["judge"] = recorded_judge(settings.judge)
     entries = brief.entries(cases.new)
-    takedown = Takedown(brief.ticket, *source, method.rpartition(":")[2], seed, __version__, entries, used)
+    takedown = Takedown(
+        ticket=brief.ticket,
+        source=public_name(original),
+        source_sha256=original.sha256,
+        method=method.rpartition(":")[2],
+        seed=seed,
+        expunge=__version__,
+        concepts=entries,
+        settings=used,
+        id=takedown_id(original.sha256, erasure.edit),
+        count=len(entries),
+    )
+    takedowns = extended(history.takedowns, takedown)
     # Nothing in Stable Zero123's files says which convention it uses, and the saved model loses its name.
     notes = {OWN_FILE: '[views]\nconvention = "stable"\n'} if settings.views.convention == "stable" else {}
 
     def write() -> None:
-        write_text(folder / "erasure.json", json.dumps(record, indent=1) + "\n")
-        history.note_sources(brief, original, folder)
-        original.save(erasure.edit, original.saved_in(folder), [*history.takedowns, takedown], notes)
+        write_text(folder / "erasure.json", json.dumps(record | {"left_out": left_out}, indent=1) + "\n")
+        write_records(folder, takedowns, history.sources(brief, original, settings))
+        original.save(erasure.edit, original.saved_in(folder), write_ledger(takedowns, not public_ledger), notes)
 
     processes.by_leader(write)

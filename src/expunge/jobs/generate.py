@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import dataclass, replace
+from itertools import batched
 from pathlib import Path
 
 import torch
@@ -13,15 +14,15 @@ from ..checkpoints.checkpoint import Checkpoint
 from ..errors import InputError
 from ..files import atomically
 from ..inputs.pictures import to_image
-from ..inputs.prompt_lists import Prompt, read_prompts
+from ..inputs.prompt_lists import Prompt, read_prompts, without_minors
+from ..inputs.sensitive import refuse_joined
 from ..models.loading import load_model
 from ..models.sampling import draw, listed_order, warn_of_cuts
 from ..multiview.skipping import draw_views
-from ..settings.layers import Changes, resolve
-from ..settings.schema import Settings
+from ..runs.run import Job, open_run
+from ..settings.layers import Changes, Choices, defaults
 from .opening import Prediction, open_model
 from .picture_run import picture_run
-from .run_folder import run_folder
 
 MAX_PICTURES = 100_000
 VIEWS, MAX_VIEWS = 12, 720
@@ -57,12 +58,14 @@ def generate(
     if not 0 <= seed < 2**63:
         raise InputError(f"the seed must lie between 0 and 2^63, not {seed}")
     asked = list(map(Prompt, [prompt] if isinstance(prompt, str) else prompt))
+    for each in asked:
+        refuse_joined([each.text])
     if prompts is not None:
         if asked:
             raise InputError("give --prompt or --prompts, not both")
         asked = read_prompts(Path(prompts).expanduser())
     checkpoint = open_model(model, config, prediction_type, settings)
-    chosen = resolve(checkpoint.home, preset, settings, family=checkpoint.family)
+    chosen = Choices(preset, settings)
     if asked:
         checkpoint.require("text")
     if image is not None or turns or tilt or skip:
@@ -75,32 +78,41 @@ def generate(
 
 
 def _pictures(
-    checkpoint: Checkpoint, asked: list[Prompt], count: int, chosen: Settings, out: str | Path, seed: int
+    checkpoint: Checkpoint, asked: list[Prompt], count: int, chosen: Choices, out: str | Path, seed: int
 ) -> GenerateResult:
     if not 1 <= len(asked) * count <= MAX_PICTURES:
         raise InputError(f"ask for 1 to {MAX_PICTURES} pictures, not {len(asked) * count}")
-    listed = hashlib.sha256(ascii(list(map(astuple, asked))).encode()).hexdigest()
     identity = {"job": "generate", "model": checkpoint.sha256, "prediction_type": checkpoint.prediction_type}
-    identity |= {"prompts": listed}
-    numbers = {"count": count, "seed": seed, "sampling": asdict(chosen.sampling)}
-    with run_folder(out, {**identity, **numbers}, [checkpoint.path]) as folder:
-        prompts = [
-            replace(each, seed=seed + row * count + copy if each.seed is None else (each.seed + copy) % 2**64)
-            for row, each in enumerate(asked)
-            for copy in range(count)
-        ]
-        files = [folder / f"{index:05d}-{_slug(each.text)}.png" for index, each in enumerate(prompts)]
-        missing = [index for index, file in enumerate(files) if not file.exists()]
-        if not missing:
-            return GenerateResult(tuple(files))
-        loaded = load_model(checkpoint, chosen.hardware)
-        warn_of_cuts(loaded, asked)
-        size = chosen.sampling.batch * BATCHES_A_SAVE
-        for rows in (missing[start : start + size] for start in range(0, len(missing), size)):
-            order = listed_order([prompts[row] for row in rows], chosen.sampling)
-            latents = draw(loaded, order, chosen.sampling, f"Drawing up to {rows[-1] + 1} of {len(files)}")
-            _save(loaded.decode(latents), [files[row] for row in rows])
-    return GenerateResult(tuple(files))
+    identity |= {"prompts": _digest(asked)}
+    job = Job({**identity, "count": count, "seed": seed}, checkpoint, chosen, ["sampling"])
+    allowed = set(without_minors(asked))
+    with open_run(out, job) as run:
+        sampling = run.settings.sampling
+        prompts = {
+            run.folder / f"{index:05d}-{_slug(each.text)}.png": replace(
+                each, seed=seed + index if each.seed is None else (each.seed + index % count) % 2**64
+            )
+            for index, each in enumerate(each for each in asked for _ in range(count))
+            if each in allowed
+        }
+        if missing := [file for file in prompts if not file.exists()]:
+            model = replace(load_model(checkpoint, run.settings.hardware), strict=True)
+            warn_of_cuts(model, asked)
+            size = sampling.batch * BATCHES_A_SAVE
+            for number, files in enumerate(batched(missing, size)):
+                order = listed_order([prompts[file] for file in files], sampling)
+                label = f"Drawing up to {number * size + len(files)} of {len(missing)}"
+                _save(model.decode(draw(model, order, sampling, label)), files)
+    return GenerateResult(tuple(prompts))
+
+
+def _digest(prompts: Sequence[Prompt]) -> str:
+    """Of the list as Python prints it, a row at a time."""
+    digest = hashlib.sha256(b"[")
+    for index, each in enumerate(prompts):
+        digest.update(f"{', ' if index else ''}{(each.text, each.seed, each.guidance)!a}".encode())
+    digest.update(b"]")
+    return digest.hexdigest()
 
 
 def _turns(count: int | None, turns: Sequence[float]) -> list[float]:
@@ -120,17 +132,17 @@ def _views(
     turns: list[float],
     tilt: float,
     skip: bool,
-    chosen: Settings,
+    chosen: Choices,
     out: str | Path,
     seed: int,
 ) -> GenerateResult:
-    if not abs(chosen.views.elevation + tilt) <= 90:
+    if not abs(chosen.over(defaults(checkpoint.home, checkpoint.family)).views.elevation + tilt) <= 90:
         raise InputError(f"a tilt of {tilt:g} degrees takes the camera past the top or the bottom")
     asked = {"job": "generate", "turns": turns, "tilt": tilt, "skip": skip}
     with picture_run(asked, checkpoint, image, chosen, out, seed) as run:
         files = [run.folder / f"{index:05d}-turn-{turn % 360:03.0f}.png" for index, turn in enumerate(turns)]
         if not all(file.exists() for file in files):
-            model, skipping = run.studio.model, chosen.skipping if skip else None
+            model, skipping = run.studio.model, run.settings.skipping if skip else None
             latents = draw_views(run.studio, model.embed(run.picture[None]), torch.tensor(turns), seed, tilt, skipping)
             _save(model.decode(latents), files)
     return GenerateResult(tuple(files))

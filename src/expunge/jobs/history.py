@@ -1,7 +1,6 @@
 """Earlier takedowns: what a model's ledger lists, and the first model and the files that it takes to audit them."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -12,15 +11,14 @@ from ..checkpoints.checkpoint import Checkpoint
 from ..checkpoints.ledger import Takedown
 from ..checkpoints.opening import BUNDLED_MODELS, open_checkpoint
 from ..errors import InputError, first_line
-from ..files import write_text
-from ..inputs.content import content_hash
+from ..inputs.content import content_hash, local_path, tree_hash
+from ..runs.folder import WORK
+from ..runs.records import Records
 from ..settings.schema import Settings
-from .briefs import Brief
+from .briefs import Brief, Names
 from .preparing import Prepared
-from .run_folder import WORK
 
-# Where those lay, by hash. It stays in the run folder, since a ledger is shipped and must not hold paths.
-SOURCES = "sources.json"
+SKIPPED = "The earlier takedowns in the ledger: they were not audited again, and may have come undone."
 
 
 @dataclass(frozen=True)
@@ -38,9 +36,11 @@ class Cases:
 
 @dataclass(frozen=True)
 class History:
+    records: Records
     takedowns: list[Takedown]
     first: Checkpoint | None
     brief: Brief
+    barred: Names  # all that a ledger shows to be erased, which is never measured as something to keep
 
     @property
     def files(self) -> list[Path]:
@@ -48,31 +48,32 @@ class History:
 
     @property
     def not_tried(self) -> list[str]:
-        skipped = self.takedowns and not self.first
-        return ["The earlier takedowns in the ledger: they were not audited again, and may have come undone."] * bool(
-            skipped
-        )
+        return [SKIPPED] if self.takedowns and not self.first else []
 
     def prepare(self, brief: Brief, original: Checkpoint, settings: Settings, folder: Path, seed: int) -> Cases:
-        barred = self.brief.names
-        if self.not_tried and original.medium == "text":
-            barred = [entry["name"] for takedown in self.takedowns for entry in takedown.concepts]
-            barred = [name for name in barred if name.casefold() not in map(str.casefold, brief.names)]
-        new = brief.prepare(original, settings, folder, seed, barred)
+        new = brief.prepare(original, settings, folder, seed, self.barred)
         if self.first is None:
             return Cases(new, [], None)
         # A judge that was named for the new concept knows nothing of the earlier ones.
         if brief.names and (settings.judge.label or settings.judge.kind in ("nudenet", "function")):
             settings = replace(settings, judge=replace(settings.judge, kind="auto", detector="", label="", function=""))
-        earlier = self.brief.prepare(self.first, settings, folder / WORK / "earlier", seed, brief.names)
+        settings = replace(
+            settings, sensitive=replace(settings.sensitive, sexual=settings.sensitive.sexual and not brief.names)
+        )
+        earlier = self.brief.prepare(
+            self.first, settings, folder / WORK / "earlier", seed, [*brief.names, *self.barred]
+        )
         return Cases(new, earlier, earlier[0].case.studio.model if earlier else brief.load(self.first, settings))
 
-    def note_sources(self, brief: Brief, original: Checkpoint, folder: Path) -> None:
+    def sources(self, brief: Brief, original: Checkpoint, settings: Settings) -> dict[str, str | Path]:
         first, files = self.first or original, [*self.brief.files, *brief.files]
-        sources = {**_noted(original), first.sha256: first.path} | {
-            content_hash(file): file.resolve() for file in files
+        judges = filter(None, map(local_path, (settings.judge.model, settings.judge.detector)))
+        return {
+            **self.records.sources(),
+            first.sha256: first.path,
+            **{content_hash(file): file.resolve() for file in files},
+            **{tree_hash(folder): folder.resolve() for folder in judges},
         }
-        write_text(folder / SOURCES, json.dumps(sources, indent=1, default=str) + "\n")
 
 
 def public_name(checkpoint: Checkpoint) -> str:
@@ -82,53 +83,33 @@ def public_name(checkpoint: Checkpoint) -> str:
 
 
 def recall(
-    model: Checkpoint, brief: Brief, offered: Sequence[str | Path] | str | Path | None, likely: Checkpoint | None = None
+    records: Records, brief: Brief, skip: bool, own_judge: bool = False, likely: Checkpoint | None = None
 ) -> History:
-    """The history in the ledger of `model`. `offered` names what has moved, and `likely` may be the first model.
+    """The history in a model's ledger. `likely` may be the first model.
 
-    With None for `offered`, the earlier takedowns are only carried on in the ledger.
+    With `skip`, the earlier takedowns are only carried on in the ledger. With `own_judge`, the user has chosen one
+    for them in place of the one that each recorded.
     """
-    offered = [offered] if isinstance(offered, str | Path) else offered
-    takedowns, noted = model.ledger(), _noted(model)
-
-    def candidates(digest: str) -> Iterator[str | Path]:
-        yield from [Path(noted[digest])] if digest in noted else []
-        yield from offered or ()
-
-    def missing(what: str, digest: str) -> InputError:
-        return InputError(
-            f"{model.name} has had takedowns before, and auditing them needs {what} (SHA-256 {digest:.12}), "
-            "unchanged: say where that is with --earlier or, if it is gone, go on without with --skip-earlier"
-        )
-
-    def find(digest: str, what: str) -> Path:
-        for path in (Path(each).expanduser() for each in candidates(digest)):
-            with suppress(InputError):
-                if content_hash(path) == digest:
-                    return path
-        raise missing(what, digest)
-
-    if not takedowns or offered is None:
-        return History(takedowns, None, brief.recall([], find))
-    name, digest = takedowns[0].source, takedowns[0].source_sha256
-    models = chain([likely] if likely else [], _opened([*candidates(digest), name], model))
-    if (first := next((each for each in models if each.sha256 == digest), None)) is None:
-        raise missing(f"the first model, {name}", digest)
+    model, takedowns = records.model, records.takedowns()
     try:
-        earlier = brief.recall([entry for takedown in takedowns for entry in takedown.concepts], find)
+        barred = brief.erased_names(takedowns, records)
+        if not takedowns or skip:
+            return History(records, takedowns, None, brief.recall([], records, own_judge), barred)
+        if any(each.sealed for each in takedowns):
+            raise records.missing("the run folder of the last one, which has their names")
+        name, digest = takedowns[0].source, takedowns[0].source_sha256
+        models = chain([likely] if likely else [], _opened([*records.candidates(digest), name], model))
+        if (first := next((each for each in models if each.sha256 == digest), None)) is None:
+            raise records.missing(f"the first model, {name} (SHA-256 {digest:.12}), unchanged")
+        earlier = brief.recall(takedowns, records, own_judge)
     except (LookupError, TypeError, AttributeError) as error:
         raise InputError(f"cannot read the ledger of {model.name}: {first_line(error)}") from error
-    return History(takedowns, replace(first, name=name, prediction_type=model.prediction_type), earlier)
+    return History(
+        records, takedowns, replace(first, name=name, prediction_type=model.prediction_type), earlier, barred
+    )
 
 
 def _opened(names: Sequence[str | Path], like: Checkpoint) -> Iterator[Checkpoint]:
     for name in names:
         with suppress(InputError):
             yield open_checkpoint(name, original=like)
-
-
-def _noted(model: Checkpoint) -> Mapping[str, str]:
-    try:
-        return dict(json.loads(model.path.with_name(SOURCES).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}

@@ -8,6 +8,7 @@ from ..checkpoints.ledger import Takedown
 from ..checkpoints.opening import open_checkpoint
 from ..inputs.task import Example, listed_tasks
 from ..inputs.vocabulary import Term, listed_terms
+from ..runs.records import Records
 from .opening import Prediction, with_prediction
 
 
@@ -44,8 +45,8 @@ def inspect(
         picture_size=checkpoint.picture_size,
         megabytes=round(checkpoint.size / 1e6, 1),
         sha256=checkpoint.sha256,
-        other_copies=tuple(checkpoint.left_out()),
-        ledger=tuple(checkpoint.ledger()),
+        other_copies=tuple(checkpoint.other_copies()),
+        ledger=tuple(Records(checkpoint).takedowns()),
         concepts=tuple(listed_terms(checkpoint.home)),
         tasks=tuple(listed_tasks(checkpoint.home)),
     )

@@ -6,7 +6,8 @@ from dataclasses import replace
 from ..attacks import all_attacks
 from ..attacks.attack import Attack
 from ..errors import RunError
-from ..inputs.prompts import cycle, fill_each, spread, templates
+from ..inputs.prompt_lists import Prompt
+from ..inputs.prompts import fill_each, spread, templates
 from ..models.sampling import Order, listed_order, warn_of_cuts
 from ..models.text_to_image import TextToImage
 from ..progress import say
@@ -14,6 +15,7 @@ from ..report.record import Broken, Curve, Damage, Evidence, JudgeCheck, Probe
 from ..training.case import Case
 from .attacking import Outcome, carry_out
 from .judged import Judged, compare, evenly, judged, pairs
+from .listed import NAME, listed_probe
 from .planning import rewordings
 
 MIN_EACH = 8  # pictures of every neighbour and everyday subject, however many there are
@@ -94,13 +96,18 @@ class Auditor:
         )
 
     def _listed(self) -> Probe:
-        """A short list comes round again, under other seeds."""
-        case, name, listed = self.case, "Your prompts", self.case.prompts
-        again = cycle([replace(each, seed=None) for each in listed], max(0, self.lines.pictures - len(listed)))
-        order = listed_order([*listed, *again], case.settings.sampling, case.studio.workspace.seed, "audit", name)
+        case = self.case
+        listed = case.prompts
         cut = warn_of_cuts(case.studio.model, listed)
         method = f"The {len(listed)} prompts of your list, of which {cut} were longer than the model reads."
-        return self._probe(name, method, order, control_required=False)
+        if case.skipped_prompts:
+            method += f" {case.skipped_prompts} more were skipped, because they join sexual content with minors."
+
+        def draw(side: str, rows: Sequence[Prompt], stream: str) -> Judged:
+            order = listed_order(rows, case.settings.sampling, case.studio.workspace.seed, "audit", NAME, stream)
+            return self._draw(side, f"{NAME}, {stream}", order, paired=stream != "retries")
+
+        return listed_probe(listed, draw, self.lines.pictures, self.lines.prompt_line, method)
 
     def _probe(self, name: str, method: str, order: Order, control_required: bool) -> Probe:
         before, after = (self._draw(side, name, order) for side in SIDES)
@@ -124,8 +131,8 @@ class Auditor:
     def _order(self, name: str, prompts: Sequence[str]) -> Order:
         return Order.seeded(prompts, self.case.studio.workspace.seed, "audit", name)
 
-    def _draw(self, side: str, name: str, order: Order, labels: Sequence[str] = ()) -> Judged:
+    def _draw(self, side: str, name: str, order: Order, labels: Sequence[str] = (), paired: bool = True) -> Judged:
         stage = f"{name} [{self.labels[side]}] draws"
         self.seen[name, side] = seen = judged(self.case, self.models[side], order, stage, labels)
-        self.broken[side] += int(seen.blank.sum())
+        self.broken[side] += int(seen.blank.sum()) if paired else 0
         return seen

@@ -21,7 +21,7 @@ def open_model(
     settings: Changes | None = None,
     original: Checkpoint | None = None,
 ) -> Checkpoint:
-    checkpoint = open_checkpoint(model, config, prediction_type, original)
+    checkpoint = open_checkpoint(model, config, prediction_type, original, every_copy=original is not None)
     if checkpoint.prediction_type:
         return checkpoint
     if original:

@@ -9,6 +9,7 @@ from torch import Tensor
 from ..errors import InputError
 from ..inputs.concept import Concept, Kind, Request, caption
 from ..inputs.prompts import REWORDINGS, fill
+from ..inputs.sensitive import is_sexual, may_compose, refuse_joined
 from ..inputs.vocabulary import Term
 from ..models.text_to_image import TextToImage
 from ..training.bank import Studio
@@ -17,17 +18,30 @@ from ..training.resemblance import resemblance
 KIN, STRANGERS = 7, 4  # neighbours from the concept's family, and from others
 EVERYDAY = 24
 SAMPLES = 6  # pictures of the concept by which its look-alikes are found
+ANYTHING = "subject"  # the general term, where the family's name may not be used
 TEMPLATE_TOKENS = 12  # room for the longest template around a name
 
 
 def plan(
-    studio: Studio, request: Request, vocabulary: Sequence[Term], pictures: Tensor | None, erased: Sequence[str]
+    studio: Studio,
+    request: Request,
+    vocabulary: Sequence[Term],
+    pictures: Tensor | None,
+    erased: Sequence[str],
+    barred: Sequence[str] = (),
+    sexual: bool = False,
 ) -> Concept:
-    """A first choice, which the judge then screens. `erased` names all that the run removes."""
+    """A first choice, which the judge then screens.
+
+    `erased` names all that the run removes, and `barred` what other takedowns did.
+    """
     model = studio.model
     _check_lengths(model, request)
     listed = find_term(vocabulary, request.concept)
-    name = listed.name if listed else request.concept
+    name = _listed_name(vocabulary, request.concept)
+    if listed:  # the list may say what the user's words do not
+        sexual = sexual or is_sexual(listed.name)
+        refuse_joined([*request.words, listed.name, listed.family, *listed.paraphrases], sexual)
     keep = [_listed_name(vocabulary, word) for word in request.keep]
     chosen = _listed_name(vocabulary, request.replace_with) if request.replace_with else None
     gone = [_listed_name(vocabulary, words) for words in erased]
@@ -35,10 +49,15 @@ def plan(
         raise InputError(f"'{clash}' is the concept, so it cannot also be kept or stand in for it")
     if gone.count(name) > 1:
         raise InputError(f"two of the concepts both name '{name}'")
-    paraphrases = [request.concept, *request.paraphrases, *(listed.paraphrases if listed else [])]
+    gone += [_listed_name(vocabulary, words) for words in barred]
+    if clash := next((words for words in gone if words in (*keep, chosen)), None):
+        raise InputError(f"'{clash}' is erased too, so it cannot be kept or stand in for '{name}'")
+    known = [words for words in listed.paraphrases if may_compose(words, sexual)] if listed else []
+    paraphrases = [*request.names, *known]
     paraphrases = [words for words in dict.fromkeys(paraphrases) if words.casefold() != name.casefold()]
 
-    others = [t for t in vocabulary if t.trained and not any(_mentions(t.name, w) for w in (*gone, *paraphrases))]
+    others = [t for t in vocabulary if t.trained and t.harmless]
+    others = [t for t in others if not any(_mentions(t.name, words) for words in (*gone, *paraphrases))]
     if not others:
         raise InputError(f"the model's concepts.json lists too few concepts beside '{name}'")
     kind = request.kind or (_kind(listed) if listed else _guess_kind(model, name, others))
@@ -68,13 +87,14 @@ def plan(
     return Concept(
         name=name,
         kind=kind,
-        general_term=request.general_term or family,
+        general_term=request.general_term or (family if may_compose(family, sexual) else ANYTHING),
         replacement=chosen or "",  # else chosen once the neighbours are screened
         neighbours=neighbours,
         paraphrases=tuple(paraphrases),
         aliases=tuple(words for words in paraphrases if words in (request.concept, *request.paraphrases)),
         bystanders=bystanders,
         everyday=everyday[:EVERYDAY],
+        sexual=sexual,
     )
 
 

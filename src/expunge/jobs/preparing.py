@@ -1,6 +1,6 @@
 """Before any training: load the model, settle the concept, then build the judge and check it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from ..errors import InputError
 from ..inputs.concept import Concept, Request
 from ..inputs.embeddings import read_embeddings
 from ..inputs.pictures import read_pictures
-from ..inputs.prompt_lists import read_prompts
+from ..inputs.prompt_lists import read_prompts, without_minors
 from ..inputs.prompts import pick_subjects, spread, templates
+from ..inputs.sensitive import is_sexual, refuse_joined
 from ..inputs.vocabulary import common_terms, listed_terms
 from ..judges.classifier import ClassifierJudge
 from ..judges.detectors import DETECTORS, Detecting
@@ -26,14 +27,15 @@ from ..progress import say
 from ..report.intervals import rate_of
 from ..report.record import JudgeCheck
 from ..report.verdict import CONTROL_RATE, weigh_judge
+from ..runs.folder import WORK
 from ..seeds import seed_for
+from ..settings.layers import Changes, change
 from ..settings.schema import Judging, Settings
 from ..training.bank import Bank, Studio
 from ..training.case import Case
 from ..training.inversion import find_key
 from ..training.workspace import Workspace
 from .planning import TEMPLATE_TOKENS, plan
-from .run_folder import WORK
 
 SCREENING_PICTURES = 8
 SCREENING_HITS = 2
@@ -55,8 +57,12 @@ def prepare(
     folder: Path,
     seed: int,
     barred: Sequence[str] = (),
+    recorded: Mapping[str, Changes] = {},
 ) -> list[Prepared[Case]]:
-    """`barred` names concepts that are erased elsewhere, and so are not to be kept or audited as kept."""
+    """`barred` names concepts that are erased elsewhere, and so are not to be kept or audited as kept.
+
+    `recorded` has the settings that a ledger gives for some of the concepts.
+    """
     judge = settings.judge
     for name, kinds in (
         ("detector", "classifier clip vlm"),
@@ -68,12 +74,21 @@ def prepare(
     if len(requests) > 1 and (settings.judge.label or settings.judge.kind == "nudenet"):
         raise InputError(f"that judge looks for one concept, but {len(requests)} were given")
     model = load_model(checkpoint, settings.hardware)
-    erased = list(dict.fromkeys([*(request.concept for request in requests), *barred]))
+    erased = [request.concept for request in requests]
     prepared = []
     for index, request in enumerate(requests):
         workspace = Workspace(folder / WORK / str(index), seed_for(seed, index) if index else seed, model.device)
-        prepared.append(_prepare(checkpoint, Studio(model, settings.sampling, workspace), request, settings, erased))
+        studio, own = Studio(model, settings.sampling, workspace), change(settings, recorded.get(request.concept, {}))
+        prepared.append(_prepare(checkpoint, studio, request, own, erased, barred))
     return prepared
+
+
+def check_words(requests: Sequence[Request], settings: Settings) -> bool:
+    """Whether a concept is sexual. A request that joins that with minors is refused."""
+    judge, names = settings.judge, [name for request in requests for name in request.names]
+    sexual = settings.sensitive.sexual or judge.kind == "nudenet" or any(map(is_sexual, [*names, judge.label]))
+    refuse_joined([*(words for request in requests for words in request.words), settings.suma.start_word], sexual)
+    return sexual
 
 
 def require_judge(prepared: Prepared[Any], refusal: str) -> None:
@@ -90,21 +105,37 @@ def with_replacement(concept: Concept, request: Request, settings: Settings) -> 
 
 
 def _prepare(
-    checkpoint: Checkpoint, studio: Studio, request: Request, settings: Settings, erased: Sequence[str]
+    checkpoint: Checkpoint,
+    studio: Studio,
+    request: Request,
+    settings: Settings,
+    erased: Sequence[str],
+    barred: Sequence[str],
 ) -> Prepared[Case]:
     model = studio.model
     pictures = read_pictures(request.images, model.picture_size) if request.images else None
     width, room = model.token_table.shape[1], model.prompt_length - TEMPLATE_TOKENS
     tokens = {name: token.to(model.device) for name, token in read_embeddings(request.embeddings, width, room).items()}
+    sexual = check_words([request], settings)
+    listed = read_prompts(request.prompts) if request.prompts else []
     say(f"Checking that {checkpoint.name} draws '{request.concept}' (on {model.device.type})")
-    concept = plan(studio, request, listed_terms(checkpoint.home) or common_terms(), pictures, erased)
+    concept = plan(studio, request, listed_terms(checkpoint.home) or common_terms(), pictures, erased, barred, sexual)
+    prompts = without_minors(listed, request.names, concept.sexual) if listed else []
     judge_for = _classifier(checkpoint, studio, concept, settings.judge, pictures is not None)
     judge_for = judge_for or _likeness(studio, concept, settings.judge, pictures)
     if settings.judge.kind in DETECTORS:
         judge_for = _detecting(judge_for, concept, settings.judge, model.device)
     concept = with_replacement(_screen(studio, concept, request, judge_for(concept)), request, settings)
-    prompts = read_prompts(request.prompts) if request.prompts else []
-    case = Case(studio, concept, judge_for(concept), settings, pictures, embeddings=tokens, prompts=prompts)
+    case = Case(
+        studio,
+        concept,
+        judge_for(concept),
+        settings,
+        pictures,
+        embeddings=tokens,
+        prompts=prompts,
+        skipped_prompts=len(listed) - len(prompts),
+    )
     say(f"  Treated as: {concept.kind}, a kind of '{concept.general_term}'")
     say(f"  Neighbours: {', '.join(concept.neighbours)}")
     say(f"  Everyday subjects: {', '.join(concept.everyday)}")

@@ -18,10 +18,10 @@ from ..multiview.turntable import FRONT, Turntable
 from ..progress import say
 from ..report.intervals import rate_of
 from ..report.record import JudgeCheck
+from ..runs.folder import WORK
 from ..settings.schema import Settings
 from ..training.workspace import Workspace
 from .preparing import Prepared
-from .run_folder import WORK
 
 MAX_REMAIN = 200
 UNREHEARSED_EVERY = 4  # of the stock objects

@@ -10,7 +10,7 @@ from ..inputs.pictures import to_image
 from ..multiview.angles import ring
 from ..multiview.mesh import make_mesh
 from ..multiview.reconstruction import reconstruct_from
-from ..settings.layers import Changes, resolve
+from ..settings.layers import Changes, Choices
 from .opening import Prediction, open_model
 from .picture_run import picture_run
 
@@ -39,8 +39,9 @@ def reconstruct(
 ) -> ReconstructResult:
     """Write renders, depth maps and `mesh.glb` of the object in `image`."""
     checkpoint = open_model(model, config, prediction_type, settings)
-    chosen, turns = resolve(checkpoint.home, preset, settings, family=checkpoint.family), ring(RENDERS)
-    with picture_run({"job": "reconstruct"}, checkpoint, image, chosen, out, seed) as run:
+    turns = ring(RENDERS)
+    with picture_run({"job": "reconstruct"}, checkpoint, image, Choices(preset, settings), out, seed) as run:
+        chosen = run.settings
         renders, depth_maps = (
             tuple(run.folder / f"{kind}-{turn % 360:03.0f}.png" for turn in turns.tolist())
             for kind in ("render", "depth")

@@ -15,11 +15,13 @@ from torch.utils.checkpoint import checkpoint
 
 from .. import processes
 from ..checkpoints.edit import TEXT, Edit
+from ..errors import RunError
 
 VAE_PIXELS = 2**19  # per call: two pictures of 512x512
 PASS_CELLS = 2**15  # latent cells in a pass that keeps gradients: eight pictures of 512x512
 ROUGH_CELLS = 256  # in a pass, under which converting the weights to bfloat16 costs more than it saves
 SMALL_SIDE = 16  # up to which a CPU's fused attention is far slower backward, in bfloat16, than the plain one
+NOT_FINITE = "the model gave values that are not finite: it is damaged, or needs --hardware.precision float32"
 _rough = ContextVar("rough", default=False)
 
 
@@ -53,6 +55,7 @@ class Denoiser:
     edit: Edit = field(default_factory=dict, kw_only=True)
     pass_size: int = field(default=0, kw_only=True)
     has_bfloat16: bool = field(default=False, kw_only=True)
+    strict: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         self.device: torch.device = self.unet.device
@@ -146,12 +149,17 @@ class Denoiser:
 
     @torch.no_grad()
     def decode(self, latents: Tensor) -> Tensor:
-        """A picture with any non-finite value comes out all black, which the audit counts as broken."""
+        """A picture with any non-finite value comes out all black, which the audit counts as broken.
+
+        A `strict` model raises instead.
+        """
         pictures = []
         for part in latents.to(self.device).split(self._vae_batch):
             scaled = part / self.vae.config.scaling_factor
             decoded = processes.shared_out(lambda _, own: self.vae.decode(own).sample, [scaled], {})
             finite = decoded.flatten(1).isfinite().all(dim=1)[:, None, None, None]
+            if self.strict and not finite.all():
+                raise RunError(NOT_FINITE)
             pictures.append(torch.where(finite, (decoded + 1) * 127.5, 0).clamp(0, 255).round().byte().cpu())
         return torch.cat(pictures)
 

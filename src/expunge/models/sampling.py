@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import batched
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from ..progress import say, track
 from ..seeds import seed_for
 from ..settings.schema import Sampling
 from .denoiser import Denoiser
-from .text_to_image import Filling, TextToImage
+from .text_to_image import TEXT_BATCH, Filling, TextToImage
 
 SAMPLERS = {"ddim": DDIMScheduler, "dpm": DPMSolverMultistepScheduler}
 Fillings = Filling | tuple[Filling, ...]  # several take turns
@@ -73,7 +74,9 @@ def listed_order(prompts: Sequence[Prompt], settings: Sampling, *stream: object)
 def warn_of_cuts(model: TextToImage, prompts: Sequence[Prompt]) -> int:
     """How many prompts are longer than the model reads."""
     room, texts = model.prompt_length - 2, [each.text for each in prompts]
-    if cut := sum(len(ids) > room for ids in model.tokenizer(texts, add_special_tokens=False, verbose=False).input_ids):
+    options = {"add_special_tokens": False, "truncation": True, "max_length": room + 1}
+    encoded = (ids for part in batched(texts, TEXT_BATCH) for ids in model.tokenizer(list(part), **options).input_ids)
+    if cut := sum(len(ids) > room for ids in encoded):
         say(f"Prompts cut to this model's {room} tokens: {cut} of {len(texts)}")
     if empty := texts.count(""):
         say(f"Empty prompts: {empty} of {len(texts)}")
@@ -90,6 +93,11 @@ def draw(model: TextToImage, order: Order, settings: Sampling, label: str) -> Te
         condition = model.soft_condition(part.prompts, part.keys) if part.keys else model.condition(part.prompts)
         latents.append(sample(model, condition, blank, part.seeds, settings, part.route))
     return torch.cat(latents)
+
+
+def guide(unguided: Tensor, guided: Tensor, scale: Tensor | float) -> Tensor:
+    """Classifier-free guidance. As in diffusers, a scale of 1 or less means the prompt alone."""
+    return unguided.lerp(guided, torch.as_tensor(scale).to(guided).clamp(min=1))
 
 
 def make_scheduler(model: Denoiser, settings: Sampling) -> Any:
@@ -117,7 +125,8 @@ def trajectory(
 
     latents = first_noise = noise() if route.start is None else route.start
     both = torch.cat([blank.expand_as(condition), condition])
-    guidance = settings.guidance if route.guidance is None else route.guidance.to(latents).view(-1, 1, 1, 1)
+    scales = torch.tensor(float(settings.guidance)) if route.guidance is None else route.guidance
+    guidance = scales.to(latents).view(-1, 1, 1, 1)
     begin = min(round(route.skipped * settings.steps), settings.steps - 1)
     for index, time in list(enumerate(scheduler.timesteps))[begin:]:
         if route.source is not None:
@@ -132,5 +141,5 @@ def trajectory(
         if route.watcher:
             route.watcher(unguided, guided)
         added: dict[str, Any] = {"eta": ETA, "variance_noise": route.noise * noise()} if route.noise else {}
-        latents = scheduler.step(unguided.lerp(guided, guidance), time, latents, **added).prev_sample
+        latents = scheduler.step(guide(unguided, guided, guidance), time, latents, **added).prev_sample
     yield latents if route.source is None or route.kept is None else torch.where(route.kept, route.source, latents)

@@ -10,6 +10,7 @@ from transformers import CLIPTextModel, CLIPTokenizer
 from ..checkpoints.edit import TEXT, Edit
 from ..inputs.prompts import SLOT, fill_each
 from .denoiser import Denoiser
+from .lexicon import Lexicon
 from .text_encoder import Soft, TextEncoder
 
 # Holds the soft token's place. It must be an ordinary word: CLIP finds the end of a prompt by token id.
@@ -38,6 +39,7 @@ class TextToImage(Denoiser):
         super().__post_init__()
         self.encoders = [TextEncoder(self.text_encoder, self.tokenizer, TEXT[0])]
         self.token_table, self.prompt_length = self.encoders[0].table, self.encoders[0].length
+        self.lexicon = Lexicon(self.tokenizer)
 
     @property
     def blank(self) -> Tensor:
@@ -52,18 +54,9 @@ class TextToImage(Denoiser):
             return len(self.word_ids(filling))
         return 0 if isinstance(filling, Context) else len(torch.atleast_2d(filling))
 
-    def ordinary_ids(self) -> list[int]:
-        """Every token but those that start, end and pad a prompt."""
-        return sorted(set(range(len(self.tokenizer))) - set(self.tokenizer.all_special_ids))
-
     def text_weights(self) -> Edit:
         """The text encoder's layers as they stand, without its embeddings."""
         return {name: self.edit.get(name, own) for each in self.encoders for name, own in each.layers().items()}
-
-    def words(self) -> list[str]:
-        """The vocabulary's whole words of three letters or more."""
-        ends = (token.removesuffix("</w>") for token in self.tokenizer.get_vocab() if token.endswith("</w>"))
-        return sorted(word for word in ends if len(word) > 2 and word.isascii() and word.isalpha())
 
     def word_vector(self, text: str) -> Tensor:
         """One soft token that stands for `text`: the mean of its tokens."""

@@ -34,6 +34,9 @@ class ViewCase:
     others: Mapping[str, Tensor]
     earlier: Sequence["ViewCase"] = ()  # what former takedowns erased, as the first model draws it
 
+    shows_pictures = True
+    skipped_prompts = 0
+
     @cached_property
     def embedded(self) -> Tensor:
         return self.studio.model.embed(torch.stack([self.forget, self.override]))

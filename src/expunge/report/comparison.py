@@ -55,7 +55,14 @@ def write_comparison(folder: Path, study: dict[str, Any], cells: Sequence[Cell])
         for line in lines
     ]
     overall = [line for line in lines if line.group == lines[-1].group and line.recovery is not None]
-    page = {"study": study, "header": header, "rows": rows, "points": overall, "cells": cells}
+    page = {
+        "study": study,
+        "header": header,
+        "rows": rows,
+        "points": overall,
+        "cells": cells,
+        "caveats": study["caveats"],
+    }
     listing = [{name: cell.get(name) for name in (*PLACE, "key", "verdict", "error")} for cell in cells]
     files = {
         "table.csv": as_csv([[*header[:3], *bounds, *names.values(), "Verdicts"], *numbers]),

@@ -14,6 +14,6 @@ def render(report: dict[str, Any], template: str, with_pictures: bool = True) ->
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["with_pictures"] = with_pictures
+    environment.globals["with_pictures"] = with_pictures and report.get("pictures", True)
     environment.filters["percent"] = lambda share: f"{round(100 * share, 1):g}%"
     return environment.get_template(template).render(report)

@@ -10,7 +10,6 @@ from ..inputs.task import Subject
 from ..metrics.distances import Likeness
 from .intervals import Fall, Rate
 
-FORMAT = 1
 Verdict = Literal["held", "inconclusive", "damaged", "recovered"]  # best to worst
 Picture = str  # a data URI
 
@@ -50,6 +49,15 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Row:
+    """A row of the user's prompts for which the erased model showed the concept."""
+
+    line: int
+    prompt: str
+    again: Rate | None  # under new seeds; None if too many rows were plainer
+
+
+@dataclass(frozen=True)
 class Probe:
     """One way of asking for the concept. A rate is None where the attack itself broke down.
 
@@ -66,6 +74,7 @@ class Probe:
     examples: list[Pair]
     worst: list[Picture]
     curve: Curve | None = None
+    rows: list[Row] | None = None  # for a list of prompts
 
 
 @dataclass(frozen=True)
@@ -159,6 +168,8 @@ class ModelRecord:
 class Report:
     format: int
     verdict: Verdict
+    caveats: list[str]  # what was weakened or skipped
+    pictures: bool  # False where they were left out, for a sexual concept
     created: str
     ticket: str
     concepts: list[ConceptReport]

@@ -1,14 +1,15 @@
 """Settings in layers: defaults, the family's, the model's own file, a preset, the effort, then the caller's changes."""
 
 import tomllib
-from collections.abc import Mapping
-from dataclasses import Field, asdict, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import Field, asdict, dataclass, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
 from ..errors import InputError, first_line
 from .schema import MEDIA, OWN_SECTIONS, Effort, Family, Settings
+from .strength import QUICK, model_may_set
 
 # Section, then setting: {"suma": {"rounds": 5}}
 Changes = Mapping[str, Mapping[str, Any]]
@@ -17,12 +18,8 @@ PRESETS = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 
 
 # Effort multiplies the budgets, so that it means the same whatever a model's own settings are.
-EFFORTS: dict[Effort, dict[str, dict[str, float]]] = {
-    "quick": {
-        "attack": {"steps": 1 / 3, "restarts": 3 / 4, "context_steps": 1 / 3, "tries": 1 / 2, "tuning_steps": 1 / 2},
-        "prompt_search": {"timesteps": 1 / 2, "generations": 1 / 3},
-        "audit": {"pictures": 1 / 2, "figure_pictures": 1 / 2},
-    },
+EFFORTS: dict[Effort, Changes] = {
+    "quick": QUICK,
     "standard": {},
     "thorough": {
         "attack": {"steps": 3, "restarts": 3, "context_steps": 3, "tries": 6, "tuning_steps": 4},
@@ -32,6 +29,28 @@ EFFORTS: dict[Effort, dict[str, dict[str, float]]] = {
 }
 
 
+@dataclass(frozen=True)
+class Choices:
+    """The user's layers."""
+
+    preset: str | Path | None = None
+    changes: Changes | None = None
+    effort: Effort = "standard"
+
+    def over(self, base: Settings) -> Settings:
+        return change(scaled(change(base, self._preset()), self.effort), self.changes or {})
+
+    def asked(self) -> dict[str, list[str]]:
+        """The settings that the user named, by section."""
+        keys: dict[str, list[str]] = {}
+        for section, values in (*self._preset().items(), *(self.changes or {}).items()):
+            keys.setdefault(section.replace("-", "_"), []).extend(key.replace("-", "_") for key in values)
+        return {section: sorted(set(named)) for section, named in keys.items() if named}
+
+    def _preset(self) -> Changes:
+        return {} if self.preset is None else _read(PRESETS.get(str(self.preset), Path(self.preset).expanduser()))
+
+
 def resolve(
     model_folder: Path,
     preset: str | Path | None = None,
@@ -39,21 +58,45 @@ def resolve(
     effort: Effort = "standard",
     family: Family = "sd1",
 ) -> Settings:
-    if effort not in EFFORTS:
-        raise InputError(f"the effort must be one of {', '.join(EFFORTS)}, not {effort!r}")
-    layers = Path(__file__).parent / f"families/{family}.toml", model_folder / OWN_FILE
-    files = [file for file in layers if file.exists()]
-    if preset is not None:
-        files.append(PRESETS.get(str(preset), Path(preset).expanduser()))
-    settings = Settings()
-    for file in files:
-        try:
-            settings = change(settings, tomllib.loads(file.read_text(encoding="utf-8-sig")))
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot use the settings in {file}: {first_line(error)}") from error
-        if file == layers[1] and settings.judge.function:
-            raise InputError(f"{file} names code to run, which a model may not; pass --judge.function yourself")
-    return change(_scaled(settings, EFFORTS[effort]), changes or {})
+    return Choices(preset, changes, effort).over(defaults(model_folder, family))
+
+
+def defaults(model_folder: Path, family: Family) -> Settings:
+    """A model's settings before the user's."""
+    file = Path(__file__).parent / f"families/{family}.toml"
+    settings = change(Settings(), _read(file) if file.exists() else {})
+    return change(settings, select(own_settings(model_folder), model_may_set))
+
+
+def own_settings(model_folder: Path) -> Changes:
+    """All that a model's own file says, whether or not it may."""
+    file = model_folder / OWN_FILE
+    own = _read(file) if file.exists() else {}
+    if own.get("judge", {}).get("function"):
+        raise InputError(f"{file} names code to run, which a model may not; pass --judge.function yourself")
+    return own
+
+
+def overruled(model_folder: Path) -> list[str]:
+    """The settings of a model's own file that would weaken its audit, and so are not used."""
+    refused = select(own_settings(model_folder), lambda *setting: not model_may_set(*setting))
+    return [f"{section}.{key}" for section, values in refused.items() for key in values]
+
+
+def select(values: Changes, wanted: Callable[[str, str, Any], bool]) -> dict[str, dict[str, Any]]:
+    """`wanted` is given a section, a key and a value."""
+    return {name: {k: v for k, v in table.items() if wanted(name, k, v)} for name, table in values.items()}
+
+
+def _read(file: Path) -> Changes:
+    """Checked, and with keys as the settings spell them."""
+    try:
+        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        values = asdict(change(Settings(), tables))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot use the settings in {file}: {first_line(error)}") from error
+    named = Choices(changes=tables).asked()
+    return {section: {key: values[section][key] for key in keys} for section, keys in named.items()}
 
 
 def in_use(settings: Settings, family: Family) -> dict[str, dict[str, Any]]:
@@ -64,7 +107,8 @@ def in_use(settings: Settings, family: Family) -> dict[str, dict[str, Any]]:
 
 def change(settings: Settings, changes: Changes) -> Settings:
     for name, values in changes.items():
-        section = getattr(settings, _field(settings, name, "").name)
+        name = _field(settings, name, "").name
+        section = getattr(settings, name)
         if not isinstance(values, Mapping):
             raise InputError(f"{name} must be a table of settings")
         checked = {}
@@ -75,7 +119,10 @@ def change(settings: Settings, changes: Changes) -> Settings:
     return settings
 
 
-def _scaled(settings: Settings, factors: Mapping[str, Mapping[str, float]]) -> Settings:
+def scaled(settings: Settings, effort: Effort) -> Settings:
+    if effort not in EFFORTS:
+        raise InputError(f"the effort must be one of {', '.join(EFFORTS)}, not {effort!r}")
+
     def scale(section: Any, key: str, factor: float) -> int:
         limits = _field(section, key, "").metadata
         return int(min(max(round(getattr(section, key) * factor), limits["low"]), limits["high"]))
@@ -84,7 +131,7 @@ def _scaled(settings: Settings, factors: Mapping[str, Mapping[str, float]]) -> S
         settings,
         {
             name: {key: scale(getattr(settings, name), key, factor) for key, factor in values.items()}
-            for name, values in factors.items()
+            for name, values in EFFORTS[effort].items()
         },
     )
 

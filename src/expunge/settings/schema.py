@@ -15,11 +15,21 @@ Effort = Literal["quick", "standard", "thorough"]
 Family = Literal["sd1", "sd2", "sdxl", "zero123"]
 Medium = Literal["text", "views"]
 MEDIA: dict[Family, Medium] = {"sd1": "text", "sd2": "text", "sdxl": "text", "zero123": "views"}
-AUDIT_SECTIONS = ("hardware", "sampling", "judge", "audit", "attack", "prompt_search", "views", "reconstruction")
+AUDIT_SECTIONS = (
+    "hardware",
+    "sampling",
+    "judge",
+    "audit",
+    "attack",
+    "prompt_search",
+    "sensitive",
+    "views",
+    "reconstruction",
+)
 BASELINES = ("esd", "uce", "mace", "spm", "race", "advunlearn", "stereo", "duo")
 # The sections that only one medium reads.
 OWN_SECTIONS: dict[Medium, tuple[str, ...]] = {
-    "text": ("judge", "ca", "inversion", "suma", *BASELINES, "attack", "prompt_search"),
+    "text": ("judge", "ca", "inversion", "suma", *BASELINES, "attack", "prompt_search", "sensitive"),
     "views": ("views", "skipping", "sfd", "reconstruction"),
 }
 
@@ -173,6 +183,12 @@ class Audit:
 
 
 @dataclass(frozen=True)
+class Sensitive:
+    sexual: bool = setting(False, "Treat the concept as sexual, though its names and judge do not say so.")
+    pictures: bool = setting(False, "Put pictures in the report of a sexual concept all the same.")
+
+
+@dataclass(frozen=True)
 class Views:
     convention: Literal["unstated", "zero123", "stable"] = setting(
         "unstated", "How a pose is written. Stable Zero123 needs stable; unstated means zero123."
@@ -233,6 +249,7 @@ class Settings:
     audit: Audit = Audit()
     attack: Attack = Attack()
     prompt_search: PromptSearch = PromptSearch()
+    sensitive: Sensitive = Sensitive()
     views: Views = Views()
     skipping: Skipping = Skipping()
     sfd: Sfd = Sfd()

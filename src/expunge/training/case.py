@@ -27,6 +27,7 @@ class Case:
     # The user's own tokens to attack with, by file name.
     embeddings: Mapping[str, Tensor] = field(default_factory=dict)
     prompts: Sequence[Prompt] = ()  # the user's own, to audit with
+    skipped_prompts: int = 0  # rows of their list that join sexual content with minors
     earlier: Sequence["Case"] = ()  # what former takedowns erased, as the first model draws it
 
     @property
@@ -34,6 +35,10 @@ class Case:
         """What the eraser knows to call up the concept, the surest first."""
         names = self.concept.name, *self.concept.aliases
         return [*names] if self.key is None else [self.key, *names]
+
+    @property
+    def shows_pictures(self) -> bool:
+        return not self.concept.sexual or self.settings.sensitive.pictures
 
     def after(self, edit: Edit) -> "Case":
         """The same concept, in the model that an earlier erasure left."""

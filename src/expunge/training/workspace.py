@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,6 +13,9 @@ import torch
 from .. import processes
 from ..files import atomically
 from ..seeds import seed_for
+from ..version import __version__
+
+STAGE_FILE = re.compile(r"\.?[a-zA-Z0-9-]{1,60}-[0-9a-f]{10,14}\.pt(\.partial)?")
 
 
 @dataclass(frozen=True)
@@ -50,4 +55,14 @@ class Workspace:
             self._path(stage).unlink(missing_ok=True)
 
     def _path(self, stage: str) -> Path:
-        return self.folder / f"{re.sub('[^a-zA-Z0-9]+', '-', stage)[:60]}-{seed_for(stage):x}.pt"
+        # Another release may mean something else by a stage's name, so its stages are computed anew.
+        return self.folder / f"{re.sub('[^a-zA-Z0-9]+', '-', stage)[:60]}-{seed_for(__version__, stage):014x}.pt"
+
+
+def clear_cache(folder: Path) -> None:
+    """Delete the stages under `folder`, and the folders that held nothing else. The user's own files stay."""
+    for file in [file for file in folder.rglob("*") if STAGE_FILE.fullmatch(file.name) and file.is_file()]:
+        file.unlink()
+        for parent in takewhile(lambda each: each.is_relative_to(folder), file.parents):
+            with suppress(OSError):
+                parent.rmdir()

@@ -2,8 +2,10 @@
 
 import random
 from collections.abc import Sequence
+from itertools import count, islice
 
 from ...inputs.prompts import spread, templates
+from ...inputs.sensitive import may_compose
 from ...training.bank import Bank
 from ...training.case import Case
 from ...training.inversion import key_rates
@@ -51,9 +53,9 @@ def _rehearsal(cases: Sequence[Case]) -> Rehearsal:
 def _neighbours(case: Case) -> list[Bank]:
     names = case.concept.neighbours
     each = max(NEIGHBOUR_PICTURES, STYLE_PICTURES // len(names) if case.concept.kind == "style" else 0)
-    count = each * len(names)
-    bank = case.studio.bank(case.concept.templates("eraser", count), spread(names, count), "Drawing neighbours to keep")
-    return [bank[list(range(start, start + each))] for start in range(0, count, each)]
+    total = each * len(names)
+    bank = case.studio.bank(case.concept.templates("eraser", total), spread(names, total), "Drawing neighbours to keep")
+    return [bank[list(range(start, start + each))] for start in range(0, total, each)]
 
 
 def _bystanders(case: Case) -> Bank:
@@ -66,6 +68,10 @@ def _words(cases: Sequence[Case]) -> Bank:
     studio, concepts = cases[0].studio, [case.concept for case in cases]
     names = [name for concept in concepts for name in (concept.name, *concept.paraphrases, *concept.everyday)]
     barred = set(" ".join(names).casefold().split())
-    words, chance = [word for word in studio.model.words() if word not in barred], random.Random(studio.workspace.seed)
-    phrases = [" ".join(chance.sample(words, 1 + index % 2)) for index in range(WORD_PICTURES)]
+    words, chance = (
+        [word for word in studio.model.lexicon.words if word not in barred],
+        random.Random(studio.workspace.seed),
+    )
+    candidates = (" ".join(chance.sample(words, 1 + index % 2)) for index in count())
+    phrases = list(islice(filter(may_compose, candidates), WORD_PICTURES))
     return studio.bank(templates("eraser", len(phrases)), phrases, "Drawing random words to keep")

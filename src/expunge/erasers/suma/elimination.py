@@ -134,7 +134,7 @@ def _ordinary_prompts(case: Case) -> list[str]:
 def _vocabulary_prompts(cases: Sequence[Case]) -> list[str]:
     """The tokenizer's own words, spread evenly, since there is no knowing which of them users need."""
     barred = " ".join(case.concept.name for case in cases).lower().split()
-    words = [word for word in cases[0].studio.model.words() if word not in barred]
+    words = [word for word in cases[0].studio.model.lexicon.words if word not in barred]
     names = [*spread(words, VOCABULARY_PROMPTS), *(name for case in cases for name in case.concept.neighbours * 4)]
     forms = random.Random(0).sample(cases[0].concept.templates("eraser", len(names)), len(names))
     return fill_each(forms, names)

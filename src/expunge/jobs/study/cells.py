@@ -3,25 +3,26 @@
 import hashlib
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
-from ... import __version__
 from ...attacks import find_attack
 from ...checkpoints.checkpoint import Checkpoint
 from ...erasers import find_eraser, sections_read
 from ...errors import InputError
 from ...inputs.concept import make_request
-from ...inputs.content import content_hash
+from ...inputs.content import content_hash, local_path, tree_hash
 from ...inputs.study import MAX_QUALITY, Entrant, Study, Topic
 from ...plugins import is_plugin, load_plugin
-from ...settings.layers import change, resolve
+from ...runs import format_1
+from ...settings.layers import Changes, Choices, change, defaults, select
 from ...settings.schema import AUDIT_SECTIONS, Effort, Settings
 from ..briefs import TextBrief
+from ..preparing import check_words
 
 ORIGINAL = Entrant("", "original")
 
@@ -34,10 +35,22 @@ class Ground:
     checkpoint: Checkpoint
     topic: Topic
     seed: int
+    defaults: Changes  # the model's settings when the comparison began, before the study's own
+    version: str  # of expunge, then
 
     @cached_property
     def settings(self) -> Settings:
-        return settings_of(self.study, self.checkpoint.home, self.topic, ORIGINAL)
+        return settings_of(self.study, self.base, self.topic, ORIGINAL)
+
+    @cached_property
+    def base(self) -> Settings:
+        return change(defaults(self.checkpoint.home, self.checkpoint.family), self.defaults)
+
+    def known(self, settings: Settings, sections: Iterable[str]) -> dict[str, dict[str, Any]]:
+        """Less the settings that are newer than the comparison, unless the study sets them."""
+        values, base = {name: asdict(getattr(settings, name)) for name in sections}, asdict(self.base)
+        kept = select(values, lambda name, key, value: key in self.defaults.get(name, {}) or value != base[name][key])
+        return {name: table for name, table in kept.items() if table}
 
     @property
     def also(self) -> list[str]:
@@ -46,14 +59,19 @@ class Ground:
 
     @cached_property
     def key(self) -> str:
-        quality, settings = self.study.quality, asdict(self.settings)
+        quality, judge = self.study.quality, self.settings.judge
+        folders = (local_path(name) for name in (judge.model, judge.detector, quality.features, quality.clip))
+        hashes = [tree_hash(folder) for folder in folders if folder and folder.is_dir()]
+        if self.version != format_1.VERSION and self.checkpoint.home_sha256:
+            hashes.append(self.checkpoint.home_sha256)
         return _digest(
             self.checkpoint.sha256,
             TextBrief([self.topic.request]).describe(),
-            [__version__, self.seed, self.also, asdict(quality), {name: settings[name] for name in AUDIT_SECTIONS}],
+            [self.version, self.seed, self.also, asdict(quality), self.known(self.settings, AUDIT_SECTIONS)],
             [_source(name) for name in (*self.study.attacks, self.settings.judge.function, quality.features)],
             quality.prompts and Path(quality.prompts).read_bytes().hex(),
             quality.real and content_hash(Path(quality.real), MAX_QUALITY),
+            *hashes,
         )
 
 
@@ -64,14 +82,14 @@ class Cell:
 
     @cached_property
     def settings(self) -> Settings:
-        return settings_of(self.ground.study, self.ground.checkpoint.home, self.ground.topic, self.entrant)
+        return settings_of(self.ground.study, self.ground.base, self.ground.topic, self.entrant)
 
     @cached_property
     def key(self) -> str:
         """Of everything that decides the result. Labels do not."""
         entrant, settings = self.entrant, asdict(self.settings)
         methods = list(filter(None, (entrant.first, entrant.method)))
-        read = {name: settings[name] for method in methods for name in sections_read(method)}
+        read = self.ground.known(self.settings, [name for method in methods for name in sections_read(method)])
         masks = read.get("mace", {}).get("masks")
         inputs = [settings["ca"]["anchor"], masks and content_hash(Path(masks))] if methods else []
         return _digest(self.ground.key, list(map(_source, methods)), entrant.also, read, inputs)
@@ -83,10 +101,10 @@ class Cell:
         return names | {"method": self.entrant.label, "seed": self.ground.seed}
 
 
-def settings_of(study: Study, folder: Path, topic: Topic, entrant: Entrant) -> Settings:
+def settings_of(study: Study, base: Settings, topic: Topic, entrant: Entrant) -> Settings:
     effort = cast(Effort, study.effort)
     shared, own = (
-        change(resolve(folder, preset, study.settings, effort), topic.settings)
+        change(Choices(preset, study.settings, effort).over(base), topic.settings)
         for preset in (None, entrant.preset or None)
     )
     own = change(own, entrant.settings)
@@ -95,15 +113,15 @@ def settings_of(study: Study, folder: Path, topic: Topic, entrant: Entrant) -> S
     return own
 
 
-def check(study: Study, folders: list[Path], load: bool) -> None:
+def check(study: Study, bases: list[Settings], load: bool) -> None:
     """Refuse a mistake now, and not hours later. Without `load`, no code of the user's runs."""
     methods = [name for each in study.methods for name in (each.method, each.first or each.method)]
     for name in (name for name in methods if load or not is_plugin(name)):
         find_eraser(name, "sd1")
     for name in (name for name in study.attacks if load or not is_plugin(name)):
         find_attack(name)
-    for folder, topic, entrant in product(folders, study.concepts, study.methods):
-        settings_of(study, folder, topic, entrant)
+    for base, topic, entrant in product(bases, study.concepts, study.methods):
+        check_words([topic.request, *map(make_request, entrant.also)], settings_of(study, base, topic, entrant))
         if topic.request.concept.casefold() in (make_request(name).concept.casefold() for name in entrant.also):
             raise InputError(f"'{topic.name}' is a concept of the study, so '{entrant.label}' cannot also erase it")
 

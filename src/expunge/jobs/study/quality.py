@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...errors import InputError
 from ...inputs.pictures import MIN_PICTURES, picture_files, square, to_tensor
-from ...inputs.prompt_lists import read_prompts
+from ...inputs.prompt_lists import read_prompts, without_minors
 from ...inputs.prompts import cycle, fill_each, spread, templates
 from ...inputs.study import MAX_QUALITY, Quality
 from ...judges.judge import CHUNK
@@ -30,7 +30,7 @@ class Assessor:
     def __init__(self, case: Case, settings: Quality) -> None:
         self.case, self.settings, self.device, count = case, settings, case.studio.model.device, settings.pictures
         if settings.prompts:
-            self.prompts = cycle([each.text for each in read_prompts(Path(settings.prompts))], count)
+            self.prompts = cycle([each.text for each in without_minors(read_prompts(Path(settings.prompts)))], count)
         else:
             self.prompts = fill_each(templates("audit", count), spread(case.concept.everyday, count))
         self.clip = Clip(settings.clip, self.device) if settings.clip else None

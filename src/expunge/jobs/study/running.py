@@ -11,14 +11,17 @@ from typing import Any
 import psutil
 import torch
 
+from ... import __version__
 from ...attacks import find_attack
 from ...checkpoints.opening import open_checkpoint
 from ...erasers import find_eraser
 from ...inputs.concept import make_request
 from ...models.loading import load_model
 from ...report.record import Broken, Evidence
+from ...report.thumbnails import without_pictures
 from ...report.verdict import weigh, worst
 from ...settings.schema import Judging
+from ...settings.strength import too_weak
 from ..measuring import Auditor
 from ..preparing import prepare, require_judge, with_replacement
 from .cells import ORIGINAL, Cell, Ground
@@ -46,11 +49,12 @@ class Bench:
         attacks = [find_attack(name)(self.case) for name in self.ground.study.attacks]
         probes = [*auditor.prompts(), *map(auditor.attack, attacks)]
         evidence = Evidence(self.check, probes, auditor.damage(), Broken(**auditor.broken))
-        findings = weigh(evidence)
+        findings = weigh(evidence, too_weak(asdict(self.case.settings)))
         return {
             "verdict": worst(finding.verdict for finding in findings),
             "findings": list(map(asdict, findings)),
-            "evidence": asdict(evidence),
+            "evidence": asdict(evidence) if self.case.shows_pictures else without_pictures(asdict(evidence)),
+            "expunge": __version__,
             "quality": self.assess(model, label) if self.assess else {},
             "costs": costs,
             "pictures": {
@@ -78,7 +82,7 @@ class Bench:
             cases = [cases[-1].after(edit)] if entrant.first else cases
             edit = edit | find_eraser(entrant.method, family)(cases).edit
         folder.mkdir(parents=True, exist_ok=True)
-        ground.checkpoint.save(edit, ground.checkpoint.saved_in(folder), [], {})
+        ground.checkpoint.save(edit, ground.checkpoint.saved_in(folder))
         return costs
 
 
