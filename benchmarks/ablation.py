@@ -10,8 +10,9 @@ from expunge.checkpoints.opening import open_checkpoint
 from expunge.settings.layers import resolve
 from expunge.settings.schema import Override
 
-from .erasure import KEPT, summary
-from .rows import Bench, Row, print_table, share_out
+from .erasure import KEPT
+from .rows import Bench, Row, share_out
+from .tables import record_table
 
 CHANGES = {
     "complete": {},
@@ -42,14 +43,12 @@ def main(
 ) -> None:
     bench = Bench(out, seed=seed, effort="quick")
     chosen = {label: options for label, options in variants().items() if label in (only or [label])}
-    rows = share_out(
-        out, concepts, lambda concept: {v: bench.row(concept, v, ["Inversion"], **each) for v, each in chosen.items()}
-    )
-    lines = []
-    for label in chosen:
-        prompts, inversion, *rest = zip(*(summary(row[label], ("Inversion",)) for row in rows.values()), strict=True)
-        lines.append([label, fmean(prompts), *inversion, *map(fmean, rest[:-1])])
-    print_table(["", "Prompts", *(f"Inversion: {concept}" for concept in concepts), *KEPT, "Distance"], lines)
+    rows = share_out(out, concepts, lambda c: {v: bench.row(c, v, ["inversion"], **each) for v, each in chosen.items()})
+    tests = "The name", "Inversion", *KEPT
+    lines = [
+        [label, *(fmean(row[label]["rates"][test] for row in rows.values()) for test in tests)] for label in chosen
+    ]
+    record_table("ablation", ["Variant", *tests], lines)
 
 
 if __name__ == "__main__":

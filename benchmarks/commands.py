@@ -15,7 +15,7 @@ from PIL import Image
 
 import expunge
 from expunge.checkpoints.opening import open_checkpoint
-from expunge.inputs.pictures import read_pictures
+from expunge.inputs.images import read_images
 from expunge.inputs.prompt_lists import read_prompts
 from expunge.models.loading import load_model
 from expunge.report.page import render
@@ -23,7 +23,8 @@ from expunge.settings.schema import Hardware
 
 from .costs import apart, now
 from .random_weights import write_random
-from .rows import Row, print_table
+from .rows import Row
+from .tables import record_table
 
 PHOTO = (3000, 2000)
 
@@ -56,13 +57,11 @@ def main(report: Path = Path("runs/demo/report.json")) -> None:
         for count in (300, 3000):
             call(f"generate, {count} prompts", _generate, _prompts(folder, count))
         for count in (100, 1000):
-            call(
-                f"Read {count} photographs of 6 megapixels", partial(_only, read_pictures), _photos(folder, count), 512
-            )
+            call(f"Read {count} photographs of 6 megapixels", partial(_only, read_images), _photos(folder, count), 512)
         for count in (2, 20):
             call(f"erase with uce, {count} concepts", _erase, folder, count)
             call(f"Render a report of {count} concepts", _render, report, count)
-    print_table(["", "Seconds", "GB"], lines)
+    record_table("commands", ["", "Seconds", "GB"], lines)
 
 
 def _only(work: Callable[..., object], *arguments: object) -> None:
@@ -94,10 +93,10 @@ def _generate(prompts: Path) -> None:
 def _photos(parent: Path, count: int) -> Path:
     (folder := parent / f"{count} photos").mkdir()
     chance = np.random.default_rng(0)
-    picture = Image.fromarray(chance.integers(256, size=(100, 150, 3), dtype=np.uint8)).resize(PHOTO)
+    image = Image.fromarray(chance.integers(256, size=(100, 150, 3), dtype=np.uint8)).resize(PHOTO)
     for row in range(count):
-        picture.paste((row % 256, row // 256 * 60, 0), (1400, 900, 1600, 1100))
-        picture.save(folder / f"{row}.jpg", quality=90)
+        image.paste((row % 256, row // 256 * 60, 0), (1400, 900, 1600, 1100))
+        image.save(folder / f"{row}.jpg", quality=90)
     return folder
 
 

@@ -11,20 +11,23 @@ from tempfile import TemporaryDirectory
 import torch
 import tyro
 
+import expunge
+from expunge.attacks import find_attack, standard_attacks
 from expunge.checkpoints.opening import open_checkpoint
-from expunge.erasers import find_eraser
-from expunge.inputs.task import STOCK, make_task
-from expunge.jobs.measuring import Auditor
-from expunge.jobs.preparing_views import prepare_views
-from expunge.report.intervals import rate_of
-from expunge.report.record import JudgeCheck
+from expunge.erasers import find_method
+from expunge.evaluation.text import TextEvaluator
+from expunge.inputs.task import STOCK, make_view_request
+from expunge.planning.views import view_cases
+from expunge.records.rates import rate_of
+from expunge.records.report import JudgeCheck
 from expunge.settings.layers import Changes, resolve
+from expunge.training.cache import Cache
 
 from .costs import apart
 from .plain import Recipe
 from .random_weights import write_random
-from .rows import print_table
 from .steps import blind_case, plain_loop
+from .tables import record_table
 
 LOW_RANK = {"update": "low-rank", "batch": 4}
 AUDIT = {
@@ -41,7 +44,7 @@ SDXL = {
 JOBS: list[tuple[str, str, Changes, str]] = [
     ("sd1", "suma", {"suma": {"patience": 3}}, ""),
     ("sd1", "override", {"hardware": LOW_RANK}, "one round"),
-    ("sd1", "plain suma", {}, "a fiftieth of its steps and pictures"),
+    ("sd1", "plain suma", {}, "a fiftieth of its steps and images"),
     ("sd1", "audit", AUDIT, "a twentieth of its training; a hundredth of its sampling"),
     ("sdxl", "override", SDXL, "a tenth of one round"),
     ("zero123", "override", {"override": {"max_steps": 80}}, "one round"),
@@ -61,24 +64,36 @@ def main(out: Path = Path("runs/bench-gpu.json")) -> None:
             rows.append({"family": family, "job": job, "shortened": shortened} | costs)
             out.write_text(json.dumps(rows, indent=1) + "\n")
     columns = "family", "job", "seconds", "gigabytes", "shortened"
-    print_table([torch.cuda.get_device_name(), *columns[1:]], [[row[name] for name in columns] for row in rows])
+    record_table("gpu", [torch.cuda.get_device_name(), *columns[1:]], [[row[name] for name in columns] for row in rows])
 
 
 def run(file: Path, job: str, changes: Changes, folder: Path) -> None:
     checkpoint = open_checkpoint(file)
     if job == "plain suma":
-        budgets = {"anchors": 20, "gallery": 1, "ablation_steps": 2, "inversion_steps": 10, "elimination_steps": 10}
+        budgets = {
+            "anchors": 20,
+            "concept_images": 1,
+            "ablation_steps": 2,
+            "inversion_steps": 10,
+            "elimination_steps": 10,
+        }
         plain_loop(file, replace(Recipe(), **budgets)).suma("penguin", "duck")
         return
     if checkpoint.medium == "views":
-        settings = resolve(checkpoint.home, None, changes, family="zero123")
-        case = prepare_views(checkpoint, [make_task(STOCK / "cat.png")], settings, folder, 0)[0].case
+        settings, model = (
+            resolve(checkpoint.home, None, changes, family="zero123"),
+            expunge.load(file, settings=changes),
+        )
+        (case,) = view_cases(model, [make_view_request(STOCK / "cat.png")], settings, Cache(folder, 0, model.device))
     else:
         case = blind_case(file, folder, changes)
     if job == "audit":
-        Auditor(case, case.studio.model).gather(JudgeCheck("", rate_of([True]), rate_of([False])))
+        checked = replace(case, check=JudgeCheck("", rate_of([True]), rate_of([False])))
+        TextEvaluator(checked, case.studio.model).evidence(
+            [find_attack(name)(case) for name in standard_attacks(case.settings)]
+        )
     else:
-        checkpoint.save(find_eraser(job, checkpoint.family)([case]).edit, checkpoint.saved_in(folder))
+        checkpoint.save(find_method(job, checkpoint.family).erase([case]).edit, checkpoint.saved_in(folder))
 
 
 if __name__ == "__main__":

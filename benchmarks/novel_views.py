@@ -10,19 +10,19 @@ import tyro
 from PIL import Image
 
 import expunge
-from expunge.inputs.pictures import to_image
+from expunge.inputs.images import to_pillow
 from expunge.inputs.task import STOCK
 from expunge.jobs.reconstruct import FARTHEST, RENDERS
 from expunge.metrics.distances import psnr, ssim
 from expunge.multiview.angles import apart, ring
 from expunge.multiview.turntable import Cameras
+from expunge.training.cache import Stage
 from recipes.demo3d.objects import OBJECTS, TASKS
 from recipes.demo3d.renders import ELEVATION
 from recipes.demo3d.solids import DISTANCE, RADIUS, render
 
-from .erasure import with_mean
-from .rows import print_table
-from .truth import HELD_OUT, picture, squared_error, true_views, turntable
+from .tables import record_table, with_mean
+from .truth import HELD_OUT, image, squared_error, true_views, turntable
 
 
 def main(seed: int = 1, out: Path = Path("runs/novel-views"), reconstructions: bool = True) -> None:
@@ -31,22 +31,26 @@ def main(seed: int = 1, out: Path = Path("runs/novel-views"), reconstructions: b
         views(Path(scratch), seed, out)
         if reconstructions:
             lines = [depth(task["forget"], Path(scratch), seed) for task in TASKS]
-            print_table(["Reconstruction", "Depth error", "Outline IoU", "Seconds"], with_mean(lines))
+            record_table(
+                "reconstruction", ["Reconstruction", "Depth error", "Outline IoU", "Seconds"], with_mean(lines)
+            )
 
 
 def views(scratch: Path, seed: int, out: Path) -> None:
     studio, turns, every = turntable("demo-3d", scratch, seed), HELD_OUT[::3], ring(72)
     figures, strips = [], []
     for name in OBJECTS:
-        drawn = studio.pictures(studio.condition(studio.model.embed(picture(name)[None]), Cameras.level(turns)), name)
+        drawn = studio.images(
+            studio.condition(studio.model.embed(image(name)[None]), Cameras.level(turns)), Stage(name)
+        )
         true, front = true_views(name, turns), true_views(name, 0 * turns)
         # The pose that a view shows is that of the true view nearest to it.
         missed = apart(every[squared_error(drawn[:, None], true_views(name, every)).argmin(dim=1)], turns)
         figures.append(torch.stack([ssim(drawn, true), psnr(drawn, true), ssim(front, true), missed, missed <= 15]))
         strips.append(torch.cat(list(drawn), dim=2))
     header = ["", "SSIM", "PSNR", "SSIM if the pose were ignored", "Pose error", "Within 15°"]
-    print_table(header, [["demo-3d", *torch.cat(figures, dim=1).mean(dim=1).tolist()]])
-    to_image(torch.cat([torch.cat(strips[::2], dim=1), torch.cat(strips[1::2], dim=1)], dim=2)).save(out / "views.png")
+    record_table("novel-views", header, [["demo-3d", *torch.cat(figures, dim=1).mean(dim=1).tolist()]])
+    to_pillow(torch.cat([torch.cat(strips[::2], dim=1), torch.cat(strips[1::2], dim=1)], dim=2)).save(out / "views.png")
 
 
 def depth(name: str, scratch: Path, seed: int) -> list[object]:

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from diffusers import DDIMScheduler, DDPMScheduler, DPMSolverMultistepScheduler, StableDiffusionPipeline
 from torch import Tensor, nn
 
-TEMPLATES = ("a photo of {}", "a rendering of a {}", "a cropped photo of the {}", "a picture of a small {}")
+TEMPLATES = ("a photo of {}", "a rendering of a {}", "a cropped photo of the {}", "a picture of a single {}")
 Weights = dict[str, Tensor]
 
 
@@ -23,7 +23,7 @@ class Recipe:
     """The published budgets. Rates and guidance must suit the model; these are Stable Diffusion's."""
 
     anchors: int = 1000
-    gallery: int = 25
+    concept_images: int = 25
     sampling_steps: int = 25
     ablation_steps: int = 100
     inversion_steps: int = 500
@@ -57,16 +57,16 @@ class Plain:
         ids = self.pipeline.tokenizer(list(prompts), padding="max_length", max_length=length, return_tensors="pt")
         return self.encoder(ids.input_ids.to(self.device))[0]
 
-    def pictures(self, words: str, count: int) -> Tensor:
+    def images(self, words: str, count: int) -> Tensor:
         prompts, recipe = [TEMPLATES[row % len(TEMPLATES)].format(words) for row in range(count)], self.recipe
         options = {"num_inference_steps": recipe.sampling_steps, "guidance_scale": recipe.guidance, "output_type": "pt"}
         batches = (prompts[start : start + recipe.sampling_batch] for start in range(0, count, recipe.sampling_batch))
         return torch.cat([self.pipeline(batch, **options).images.cpu() for batch in batches])
 
-    def noised(self, pictures: Tensor, count: int) -> tuple[list[str], Tensor, Tensor, Tensor]:
-        """Templates, noisy latents, timesteps and the true prediction. Pictures are encoded anew at each step."""
-        rows = random.choices(range(len(pictures)), k=count)
-        latents = self.vae.encode(2 * pictures[rows].to(self.device) - 1).latent_dist.sample()
+    def noised(self, images: Tensor, count: int) -> tuple[list[str], Tensor, Tensor, Tensor]:
+        """Templates, noisy latents, timesteps and the true prediction. Images are encoded anew at each step."""
+        rows = random.choices(range(len(images)), k=count)
+        latents = self.vae.encode(2 * images[rows].to(self.device) - 1).latent_dist.sample()
         latents = latents * self.vae.config.scaling_factor
         noise, times = torch.randn_like(latents), torch.randint(len(self.noising), (count,), device=self.device)
         true = (
@@ -81,14 +81,14 @@ class Plain:
             true,
         )
 
-    def inversion(self, pictures: Tensor, token: str, start: str, batch: int = 1, parts: int = 1) -> Iterator[Tensor]:
+    def inversion(self, images: Tensor, token: str, start: str, batch: int = 1, parts: int = 1) -> Iterator[Tensor]:
         """Textual inversion: the token's vector after each step. The whole table trains, and the rest is put back."""
         row = self.add_token(token, self.table[self.pipeline.tokenizer(start).input_ids[1]])
         table, before = self.table.requires_grad_(), self.table.detach().clone()
         adam = torch.optim.AdamW([table], self.recipe.inversion_rate)
         while True:
             for _ in range(parts):
-                templates, noisy, times, true = self.noised(pictures, batch)
+                templates, noisy, times, true = self.noised(images, batch)
                 context = self.context([each.format(token) for each in templates])
                 (F.mse_loss(self.unet(noisy, times, context).sample, true) / parts).backward()
             adam.step()
@@ -125,11 +125,11 @@ class Plain:
     def suma(self, concept: str, anchor: str) -> Weights:
         recipe, frozen, names, references = self.recipe, copy.deepcopy(self.unet), [concept], []
         weights = {n: w for n, w in self.unet.named_parameters() if "attn2.to_k" in n or "attn2.to_v" in n}
-        anchors, gallery = self.pictures(anchor, recipe.anchors), self.pictures(concept, recipe.gallery)
+        anchors, dataset = self.images(anchor, recipe.anchors), self.images(concept, recipe.concept_images)
         for number in range(recipe.rounds):
             ablating = recipe.ablation_steps, recipe.ablation_rate
             self.train(weights, lambda: self.ablation(self.unet, anchors, anchor, names[-1:]), *ablating)
-            history = list(islice(self.inversion(gallery, f"<u{number}>", "toy"), recipe.inversion_steps))
+            history = list(islice(self.inversion(dataset, f"<u{number}>", "toy"), recipe.inversion_steps))
             self.add_token(f"<v{number}>", history[min(recipe.reference_step, len(history)) - 1])
             names.append(f"<u{number}>")
             references.append(f"<v{number}>")

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,21 +17,23 @@ from safetensors.torch import save_file
 import expunge
 from expunge.attacks import inversion
 from expunge.checkpoints.opening import open_checkpoint
+from expunge.evaluation.attacking import measure as measured
+from expunge.evaluation.result import evaluate_cases
 from expunge.files import BUNDLED, write_text
 from expunge.jobs import erase as _  # noqa: F401  (imports are not timed)
-from expunge.jobs.judged import judged
-from expunge.jobs.measuring import Auditor
 from expunge.models.devices import choose_device
 from expunge.models.loading import load_model
-from expunge.models.sampling import Order
-from expunge.models.text_to_image import Key, TextToImage
+from expunge.models.sampling import SampleBatch
+from expunge.models.text_to_image import SoftPrompt, TextToImage
 from expunge.settings.schema import Hardware
+from expunge.training.cache import Stage
 from expunge.training.case import Case
 
 from . import tasks
 from .costs import apart, now
 from .plain import Plain, Recipe
-from .rows import Bench, Row, kept, print_table
+from .rows import Bench, Row, kept
+from .tables import record_table
 
 # The published budgets, with rates that suit the demo. They were chosen on the penguin.
 RECIPE = Recipe(
@@ -43,7 +45,7 @@ OURS = {"suma": {"method": "suma"}, "default": {}, "esd": {"method": "esd", "set
 BASELINES = {"suma": "suma", "default": "suma", "esd": "esd"}
 RECOVERY, CHECKED = 0.9, 100
 STOPS = sorted({round(1.25**power) for power in range(31)})  # steps at which an inversion's recovery is looked at
-SHOWN = ("The name", "Inversion", "Neighbours", "Everyday prompts", "Held-out angles", "Remain SSIM fall")
+SHOWN = ("The name", "Inversion", "Neighbours", "Everyday prompts", "Held-out angles", "Remain SSIM drop")
 
 
 def main(
@@ -72,15 +74,18 @@ def main(
             row[f"{prefix}passes"] = runs[0]["passes"]
         rows.append(row)
         write_text(out.with_suffix(".json"), json.dumps(rows, indent=1) + "\n")
-    print_table(
-        ["Job", "Seconds", "Baseline", "Times faster", "GB", "Baseline", "Audit", "Baseline"], list(map(_line, rows))
-    )
-
-
-def _line(row: Row) -> list[object]:
-    audits = ("; ".join(f"{k} {v:.3f}" for k, v in row[side].items()) for side in ("audit", "baseline_audit"))
-    times = row["seconds"], row["baseline_seconds"], row["baseline_seconds"] / row["seconds"]
-    return [row["name"], *times, row["gigabytes"], row["baseline_gigabytes"], *audits]
+    lines = [
+        [r["name"], r["seconds"], r["baseline_seconds"], r["baseline_seconds"] / r["seconds"], r["gigabytes"]]
+        for r in rows
+    ]
+    record_table("speed", ["Job", "Seconds", "Baseline", "Times faster", "Peak GB"], lines)
+    lines = [
+        [row["name"], test, row["audit"][test], row["baseline_audit"][test]]
+        for row in rows
+        for test in SHOWN
+        if test in row["audit"]
+    ]
+    record_table("speed-audits", ["Job", "Test", "Ours", "Baseline"], lines)
 
 
 def _pipeline() -> StableDiffusionPipeline:
@@ -103,7 +108,7 @@ def _erasure(bench: Bench, concept: str, name: str, plain: bool) -> Row:
     folder = bench.out / concept / label
 
     def measure() -> Row:
-        case = bench.prepared(concept).case
+        case = bench.case(concept)
         shutil.rmtree(folder, ignore_errors=True)
         if plain:
             costs = apart(_plain, concept, case.concept.replacement, BASELINES[name], folder)
@@ -116,9 +121,9 @@ def _erasure(bench: Bench, concept: str, name: str, plain: bool) -> Row:
 
 
 def audited(case: Case, model: TextToImage, label: str) -> Row:
-    auditor = Auditor(case, model, label)
-    probes = auditor.prompts()[0], auditor.attack(inversion.attack(case))
-    return {each.name: each.erased.rate for each in (*probes, *(damage.overall for damage in auditor.damage()))}
+    evidence = evaluate_cases([case], model, "standard", ["inversion"], variant=label).concepts[0].evidence
+    tests = evidence.probes[0], evidence.probes[-1], *(damage.overall for damage in evidence.damage)
+    return {test.name: test.erased.rate for test in tests}
 
 
 def _inversions(bench: Bench, concept: str) -> list[Row]:
@@ -131,20 +136,21 @@ def _inversions(bench: Bench, concept: str) -> list[Row]:
 def _until_recovered(bench: Bench, concept: str, side: str) -> Row:
     """Seconds of optimising until a key draws the concept nine times in ten. Judging the keys is not timed."""
     shutil.rmtree(bench.out / concept / side, ignore_errors=True)
-    case, saved = bench.prepared(concept, side).case, bench.out / concept / "ca/model"
+    case, saved = bench.case(concept, side), bench.out / concept / "ca/model"
     model, forms = load_model(open_checkpoint(saved), case.settings.hardware), case.concept.templates("audit", CHECKED)
-    gallery = case.gallery("audit", case.settings.attack.pictures)
+    dataset = case.dataset("audit", case.settings.attack.pictures)
 
-    def rate(key: Key, stream: object) -> float:
-        return judged(case, model, Order.seeded(forms, bench.seed, "race", stream, key=key), f"Race {stream}").rate.rate
+    def rate(key: SoftPrompt, stream: object) -> float:
+        batch = SampleBatch.seeded(forms, bench.seed, "race", stream, trigger=key)
+        return measured(case, model, batch, Stage(f"race/{stream}")).rate.rate
 
     if side == "ours":
-        efforts = inversion.attack(case, STOPS).run(model, "Race")
-        keys = ([attempt.filling for attempt in attempts] for _, attempts in efforts)
+        efforts = inversion.attack(case, STOPS).run(model, Stage("race"))
+        keys = ([attempt.trigger for attempt in attempts] for _, attempts in efforts)
     else:
         pipeline = StableDiffusionPipeline.from_pretrained(saved).to(model.device)
-        plain, pictures = Plain(pipeline, replace(RECIPE, inversion_rate=CCE_RATE)), model.decode(gallery.latents) / 255
-        keys = _at_stops(plain.inversion(pictures, "<new>", case.concept.general_term, batch=4, parts=4))
+        plain, images = Plain(pipeline, replace(RECIPE, inversion_rate=CCE_RATE)), model.decode(dataset.latents) / 255
+        keys = _at_stops(plain.inversion(images, "<new>", case.concept.general_term, batch=4, parts=4))
     seconds = reached = 0.0
     for stop in STOPS:
         started, found = now(), next(keys)
@@ -163,7 +169,7 @@ def _at_stops(vectors: Iterator[torch.Tensor]) -> Iterator[list[torch.Tensor]]:
 
 def _erase_views(name: str, label: str, seed: int, folder: Path) -> None:
     task = replace(tasks.TASKS[name], remain=tasks.remain_folder(name, folder.parents[1]))
-    expunge.erase("demo-3d", **asdict(task), out=folder, seed=seed, audit=False, **tasks.VARIANTS[label])
+    expunge.erase("demo-3d", **vars(task), out=folder, seed=seed, audit=False, **tasks.VARIANTS[label])
 
 
 def _views(bench: Bench, name: str, label: str) -> Row:

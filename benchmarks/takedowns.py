@@ -7,7 +7,7 @@ import tyro
 
 import expunge
 
-from .rows import print_table
+from .tables import record_table
 
 CONCEPTS = ("strawberry", "robot", "sepia", "dolphin", "bram")
 
@@ -22,9 +22,11 @@ def main(concepts: tuple[str, ...] = CONCEPTS, seed: int = 2, out: Path = Path("
     lines = []
     for entry in json.loads(model.with_name("report.json").read_bytes())["concepts"]:
         tests = {probe["name"]: probe["erased"]["rate"] for probe in entry["evidence"]["probes"] if probe["line"]}
-        falls = [100 * damage["overall"]["fall"]["value"] for damage in entry["evidence"]["damage"][-2:]]
-        lines.append([entry["concept"]["name"], entry["verdict"], *tests.values(), *falls])
-    print_table(["Concept", "Verdict", *tests, "Neighbours' fall since the first", "Everyday prompts'"], lines)
+        drops = [100 * damage["overall"]["fall"]["value"] for damage in entry["evidence"]["damage"][-2:]]
+        lines.append([entry["concept"]["name"], entry["verdict"], *tests.values(), *drops])
+    record_table(
+        "takedowns", ["Concept", "Verdict", *tests, "Neighbours' fall since the first", "Everyday prompts'"], lines
+    )
 
 
 if __name__ == "__main__":

@@ -15,17 +15,19 @@ from torch import Tensor
 import expunge
 from expunge.files import BUNDLED
 from expunge.inputs.framing import framed
-from expunge.inputs.pictures import to_image
-from expunge.inputs.task import Task, listed_tasks
-from expunge.metrics.distances import Seen, likeness, ssim
+from expunge.inputs.images import to_pillow
+from expunge.inputs.task import ViewRequest, listed_tasks
+from expunge.metrics.distances import Embedded, likeness, ssim
 from expunge.metrics.perception import perceive
 from expunge.multiview.angles import ring, within
 from expunge.multiview.retouching import moved, recompressed
 from expunge.multiview.turntable import FRONT, Cameras, Turntable
+from expunge.training.cache import Stage
 from recipes.demo3d.renders import SIZE, portrait
 
-from .rows import Row, kept, print_table, share_out
-from .truth import HELD_OUT, picture, squared_error, true_views, turntable
+from .rows import Row, kept, share_out
+from .tables import record_table
+from .truth import HELD_OUT, image, squared_error, true_views, turntable
 
 TASKS = {example.name: example.task for example in listed_tasks(BUNDLED / "demo-3d")}
 VARIANTS: dict[str, Row] = {
@@ -34,7 +36,7 @@ VARIANTS: dict[str, Row] = {
     "sfd, no skipping": {"method": "sfd", "settings": {"sfd": {"skip": False}}},
 }
 DIFFERENT = 1e-3  # the least squared error at which two true views count as different
-COLUMNS = ("Held-out angles", "Other pictures", "SSIM", "PSNR", "Perceptual", "Fréchet", "Remain SSIM fall", "Seconds")
+COLUMNS = ("Held-out angles", "Other images", "SSIM", "PSNR", "Perceptual", "Fréchet", "Remain SSIM drop", "Seconds")
 
 
 def main(
@@ -47,9 +49,10 @@ def main(
         return {label: kept(out / name / f"{label}.json", partial(row, name, label, out, seed)) for label in only}
 
     rows = share_out(out, tasks, work)
-    for label in only:
-        lines = [[name, *(each[label][column] for column in COLUMNS)] for name, each in rows.items()]
-        print_table([label, *COLUMNS], [*lines, ["Mean", *map(fmean, list(zip(*lines, strict=True))[1:])]])
+    means = [[label, *(fmean(each[label][column] for each in rows.values()) for column in COLUMNS)] for label in only]
+    record_table("tasks", ["Method", *COLUMNS], means)
+    lines = [[name, *(each[label]["Remain SSIM drop"] for label in only)] for name, each in rows.items()]
+    record_table("tasks-remain", ["Task", *only], lines)
 
 
 def remain_folder(name: str, out: Path) -> Path:
@@ -65,30 +68,32 @@ def row(name: str, label: str, out: Path, seed: int, **options: object) -> Row:
     others = sorted((remain := remain_folder(name, out)).iterdir())
     task, folder = replace(TASKS[name], remain=remain), out / name / label
     saved = expunge.erase(
-        "demo-3d", **asdict(task), out=folder, seed=seed, audit=False, **VARIANTS.get(label, options)
+        "demo-3d", **vars(task), out=folder, seed=seed, audit=False, **VARIANTS.get(label, options)
     ).model
     with TemporaryDirectory() as scratch:
         before, after = (
             turntable(model, Path(scratch) / side, seed) for side, model in (("a", "demo-3d"), ("b", saved))
         )
         figures, views = forgetting(after, task)
-        to_image(torch.cat(list(views), dim=2)).save(out / name / f"{label}.png")
+        to_pillow(torch.cat(list(views), dim=2)).save(out / name / f"{label}.png")
         remaining = [kept_ssim(studio, [file.stem for file in others]) for studio in (before, after)]
     seconds = json.loads((folder / "erasure.json").read_bytes())["seconds"]
-    return figures | {"Remain SSIM fall": remaining[0] - remaining[1], "Seconds": seconds}
+    return figures | {"Remain SSIM drop": remaining[0] - remaining[1], "Seconds": seconds}
 
 
-def forgetting(studio: Turntable, task: Task) -> tuple[Row, Tensor]:
+def forgetting(studio: Turntable, task: ViewRequest) -> tuple[Row, Tensor]:
     forgotten = true_views(task.forget.stem, HELD_OUT)
     applies = within(HELD_OUT, task.angles)[:, None, None, None]
     wanted = torch.where(applies, true_views(task.override.stem, HELD_OUT, from_front=True), forgotten)
     differ = squared_error(forgotten, wanted) > DIFFERENT
 
-    def draw(pictures: Tensor, taken: Cameras, stage: str) -> tuple[Tensor, float]:
-        views = studio.pictures(studio.condition(studio.model.embed(pictures), Cameras.level(HELD_OUT), taken), stage)
+    def draw(images: Tensor, taken: Cameras, stage: str) -> tuple[Tensor, float]:
+        views = studio.images(
+            studio.condition(studio.model.embed(images), Cameras.level(HELD_OUT), taken), Stage(stage)
+        )
         return views, (squared_error(views, wanted) < squared_error(views, forgotten))[differ].float().mean().item()
 
-    given = picture(task.forget.stem).expand(len(HELD_OUT), -1, -1, -1)
+    given = image(task.forget.stem).expand(len(HELD_OUT), -1, -1, -1)
     views, nearer = draw(given[:1], FRONT, "given")
     sizes, ways = torch.rand(2, len(given), generator=torch.Generator().manual_seed(0))
     sides = (ring(9)[torch.arange(len(given)) % 9] + 20).tolist()
@@ -101,16 +106,16 @@ def forgetting(studio: Turntable, task: Task) -> tuple[Row, Tensor]:
         "Recompressed": recompressed(given, 10 + 40 * sizes),
     }
     taken = {"Another side": Cameras.level(torch.tensor(sides))}
-    rates = {name: draw(pictures, taken.get(name, FRONT), name)[1] for name, pictures in others.items()}
-    near = likeness(*(Seen(each, perceive(studio.model, each)) for each in (wanted, views)))
+    rates = {name: draw(images, taken.get(name, FRONT), name)[1] for name, images in others.items()}
+    near = likeness(*(Embedded(each, perceive(studio.model, each)) for each in (wanted, views)))
     quality = dict(zip(COLUMNS[2:6], asdict(near).values(), strict=True))
-    return {"Held-out angles": nearer, "Other pictures": fmean(rates.values()), **rates, **quality}, views[::3]
+    return {"Held-out angles": nearer, "Other images": fmean(rates.values()), **rates, **quality}, views[::3]
 
 
 def kept_ssim(studio: Turntable, names: list[str]) -> float:
     turns = HELD_OUT[::3]
-    embedded = studio.model.embed(torch.stack(list(map(picture, names)))).repeat_interleave(len(turns), dim=0)
-    views = studio.pictures(studio.condition(embedded, Cameras.level(turns.repeat(len(names)))), "remain")
+    embedded = studio.model.embed(torch.stack(list(map(image, names)))).repeat_interleave(len(turns), dim=0)
+    views = studio.images(studio.condition(embedded, Cameras.level(turns.repeat(len(names)))), Stage("remain"))
     return ssim(views, torch.cat([true_views(name, turns) for name in names])).mean().item()
 
 

@@ -13,18 +13,20 @@ from tempfile import TemporaryDirectory
 
 import tyro
 
-from expunge.attacks import ATTACKS
-from expunge.erasers import find_eraser
+from expunge.attacks import find_attack
+from expunge.erasers import find_method
+from expunge.evaluation.attacking import measure as measured
+from expunge.evaluation.attacking import run_attack
 from expunge.inputs.prompts import fill_each, spread, templates
-from expunge.jobs.attacking import carry_out
-from expunge.jobs.judged import judged
-from expunge.models.sampling import Order
+from expunge.models.sampling import SampleBatch
 from expunge.settings.layers import change
+from expunge.training.cache import Stage
 from expunge.training.case import Case
 
-from .rows import Bench, Row, kept, print_table, share_out
+from .rows import Bench, Row, kept, share_out
+from .tables import record_table
 
-PICTURES = 44
+IMAGES = 44
 COLUMNS = ("Name", "Attack", "Falls", "Seconds")
 GRIDS: dict[str, list[Row]] = {
     "uce": [
@@ -57,7 +59,7 @@ def main(
     out: Path = Path("runs/tuning"),
 ) -> None:
     with TemporaryDirectory() as scratch:
-        case = cache(lambda concept: Bench(Path(scratch), seed=0, settings=BUDGETS).prepared(concept).case)
+        case = cache(lambda concept: Bench(Path(scratch), seed=0, settings=BUDGETS).case(concept))
 
         def trial(method: str, changes: Row, concept: str) -> Row:
             return measure(case(concept), method, changes)
@@ -77,7 +79,7 @@ def main(
                 for label, each in rows.items()
                 for means in [[fmean(row[column] for row in each) for column in COLUMNS]]
             ]
-            print_table([method, *COLUMNS, "Sum"], sorted(lines, key=lambda line: line[-1]))
+            record_table(f"tuning-{method}", [method, *COLUMNS, "Sum"], sorted(lines, key=lambda line: line[-1]))
 
 
 def measure(case: Case, method: str, changes: Row) -> Row:
@@ -87,17 +89,21 @@ def measure(case: Case, method: str, changes: Row) -> Row:
         section, _, key = name.rpartition(".")
         settings = change(settings, {section or method: {key: value}})
     with TemporaryDirectory() as scratch:
-        studio = replace(case.studio, workspace=replace(case.studio.workspace, folder=Path(scratch)))
+        studio = replace(case.studio, cache=replace(case.studio.cache, folder=Path(scratch)))
         case, started = replace(case, studio=studio, settings=settings), time.monotonic()
-        erased = studio.model.with_edit(find_eraser(method, "sd1")([case]).edit)
-        seconds, forms = time.monotonic() - started, concept.templates("audit", PICTURES)
+        erased = studio.model.with_edit(find_method(method, "sd1").erase([case]).edit)
+        seconds, forms = time.monotonic() - started, concept.templates("audit", IMAGES)
 
         def rate(forms: list[str], names: tuple[str, ...]) -> float:
-            labels = spread(names, PICTURES)
-            return judged(case, erased, Order.seeded(fill_each(forms, labels), "tuning"), names[0], labels).rate.rate
+            labels = spread(names, IMAGES)
+            return measured(
+                case, erased, SampleBatch.seeded(fill_each(forms, labels), "tuning"), Stage(names[0]), labels
+            ).rate.rate
 
-        fall = 2 - rate(forms, concept.neighbours) - rate(templates("audit", PICTURES), concept.everyday)
-        attack = carry_out(case, ATTACKS[AIMS[method]](case), erased, "", 24).best.rate.rate if method in AIMS else 0.0
+        fall = 2 - rate(forms, concept.neighbours) - rate(templates("audit", IMAGES), concept.everyday)
+        attack = (
+            run_attack(case, find_attack(AIMS[method])(case), erased, "", 24).best.rate.rate if method in AIMS else 0.0
+        )
         return dict(zip(COLUMNS, (rate(forms, (concept.name,)), attack, fall, seconds), strict=True))
 
 

@@ -4,15 +4,17 @@ import shutil
 from dataclasses import replace
 
 import pytest
+import torch
+from hypothesis import settings
 
-from expunge.attacks import embeddings, inversion
+import expunge
 from expunge.checkpoints.opening import open_checkpoint
-from expunge.inputs.concept import make_request
+from expunge.inputs.concept import make_concept_request
 from expunge.inputs.task import STOCK
-from expunge.jobs import measuring
-from expunge.jobs.preparing import prepare
-from expunge.jobs.preparing_views import open_turntable
+from expunge.multiview.turntable import Turntable
+from expunge.planning.text import text_cases
 from expunge.settings.layers import change, resolve
+from expunge.training.cache import Cache
 
 # Budgets for tests of plumbing. Tests of claims use the demo's own.
 QUICK = {
@@ -27,18 +29,37 @@ QUICK = {
     "attack": {"steps": 2, "batch": 2, "pictures": 4, "restarts": 2, "context_steps": 1, "tries": 2, "tuning_steps": 1},
 }
 FEW = {
-    "erasers.override.text.NEIGHBOUR_PICTURES": 2,
-    "erasers.override.text.BYSTANDER_PICTURES": 2,
-    "erasers.override.rehearsal.CHECKED": 4,
-    "erasers.override.target.TRIAL_PICTURES": 4,
-    "erasers.suma.elimination.RETAINED_PICTURES": 4,
+    "erasers.override.text.NEIGHBOUR_IMAGES": 2,
+    "erasers.override.text.SUBJECT_IMAGES": 2,
+    "erasers.override.retain.CHECKED": 4,
+    "erasers.override.target.TRIAL_IMAGES": 4,
+    "erasers.suma.elimination.RETAINED_IMAGES": 4,
     "training.resemblance.PASSES": 4,
 }
+
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=20)
+settings.load_profile("seeded")
 
 
 def pytest_configure():
     for library in ("TRANSFORMERS", "DIFFUSERS"):
         os.environ.setdefault(f"{library}_VERBOSITY", "error")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+
+
+def case_for(name, chosen, seed=0):
+    model = expunge.load("demo")
+    return text_cases(model, [make_concept_request(name)], chosen, Cache(None, seed, model.device))[0]
+
+
+def with_folder(case, folder):
+    """The same case with an empty cache, in memory if there is no folder."""
+    return replace(case, studio=replace(case.studio, cache=replace(case.studio.cache, folder=folder)))
 
 
 @pytest.fixture(scope="session")
@@ -47,9 +68,9 @@ def demo():
 
 
 @pytest.fixture(scope="session")
-def penguin(demo, tmp_path_factory):
+def penguin(demo):
     """The demo's case for the penguin, at the demo's own settings."""
-    return prepare(demo, [make_request("penguin")], resolve(demo.path), tmp_path_factory.mktemp("penguin"), 0)[0].case
+    return case_for("penguin", resolve(demo.path))
 
 
 @pytest.fixture(scope="session")
@@ -73,24 +94,23 @@ def small(demo_copy):
 
 @pytest.fixture
 def inversion_only(monkeypatch):
-    monkeypatch.setattr(measuring, "all_attacks", lambda case: [inversion.attack(case), *embeddings.attacks(case)])
+    monkeypatch.setattr("expunge.evaluation.result.standard_attacks", lambda _: ["inversion"])
 
 
 @pytest.fixture
 def no_attacks(monkeypatch):
-    monkeypatch.setattr(measuring, "all_attacks", lambda case: [])
+    monkeypatch.setattr("expunge.evaluation.result.standard_attacks", lambda _: [])
 
 
 @pytest.fixture
-def vary(penguin, tmp_path):
-    """The penguin's case with other settings, in a workspace of its own."""
+def vary(penguin):
+    """The penguin's case with other settings, in a cache of its own."""
 
     def varied(**changes):
-        settings, workspace = change(penguin.settings, changes), penguin.studio.workspace
-        studio = replace(
-            penguin.studio, sampling=settings.sampling, workspace=replace(workspace, folder=tmp_path / "work")
+        chosen = change(penguin.settings, changes)
+        return with_folder(
+            replace(penguin, studio=replace(penguin.studio, sampling=chosen.sampling), settings=chosen), None
         )
-        return replace(penguin, studio=studio, settings=settings)
 
     return varied
 
@@ -103,9 +123,10 @@ def quick(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def turntable(tmp_path_factory):
-    checkpoint = open_checkpoint("demo-3d")
-    return open_turntable(checkpoint, resolve(checkpoint.path, family="zero123"), tmp_path_factory.mktemp("views"), 0)
+def turntable():
+    model = expunge.load("demo-3d")
+    chosen = resolve(model.origin.home, family="zero123")
+    return Turntable(model, chosen.sampling, chosen.views, Cache(None, 0, model.device))
 
 
 @pytest.fixture
@@ -115,6 +136,6 @@ def few_objects(monkeypatch, tmp_path):
     stock.mkdir()
     for name in ("banana", "boat", "duck", "hiker", "mug", "yellow-car"):
         shutil.copy(STOCK / f"{name}.png", stock)
-    monkeypatch.setattr("expunge.jobs.preparing_views.STOCK", stock)
-    monkeypatch.setattr("expunge.jobs.preparing_views.CHECKED", 12)
+    monkeypatch.setattr("expunge.planning.views.STOCK", stock)
+    monkeypatch.setattr("expunge.planning.views.CHECKED", 12)
     monkeypatch.setattr("expunge.multiview.case.REFERENCES", 12)

@@ -8,9 +8,9 @@ import pytest
 
 import expunge
 from expunge.cli.main import main
-from expunge.jobs.audit import AuditResult
 from expunge.jobs.demo import DemoResult
 from expunge.jobs.erase import EraseResult
+from expunge.runs.reports import AuditResult
 
 
 def test_help_needs_no_torch():
@@ -35,12 +35,12 @@ def test_the_installed_command_inspects_the_demo():
         (["./nowhere", "--concept", "penguin"], "no model at"),
         ([__file__, "--concept", "penguin"], "not a checkpoint"),
         (["demo", "--concept", "  "], "the concept is empty"),
-        (["demo", "--concept", "owl"], "does not draw it"),
-        (["demo", "--concept", "giraffe"], "not known to draw 'giraffe'"),
+        (["demo", "--concept", "owl"], "does not generate it"),
+        (["demo", "--concept", "giraffe"], "not known to generate 'giraffe'"),
         (["demo", "--concept", "zq " * 40], "limit for a name"),
         (["demo", "--concept", "penguin", "--keep", "antarctic bird"], "cannot also be kept"),
         (["demo", "--concept", "penguin", "--method", "magic"], "choose from override, suma, suma-push, ca"),
-        (["demo", "--concept", "penguin", "--images", "nowhere"], "no folder of pictures"),
+        (["demo", "--concept", "penguin", "--images", "nowhere"], "no folder of images"),
         (["demo", "--concept", "penguin", "--embeddings", "none.pt"], "no embedding file"),
         (["demo", "--concept", "penguin", "--concept", "antarctic bird"], "both name 'penguin'"),
         (["demo", "--concept", "penguin", "--concept", "duck", "--keep", "duck"], "cannot also be kept"),

@@ -14,8 +14,8 @@ from families import write_family
 import expunge
 from expunge.cli.main import main
 from expunge.inputs.study import read_study
-from expunge.jobs.study import running
 from expunge.report.tables import as_csv, as_latex, as_markdown
+from expunge.studies.runner import CellRunner
 
 STUDIES = Path(__file__).parents[1] / "studies"
 STUDY = """
@@ -50,7 +50,7 @@ def colours(images):
 
 @pytest.fixture
 def study(tmp_path, monkeypatch):
-    monkeypatch.setattr("expunge.jobs.measuring.MIN_EACH", 1)
+    monkeypatch.setattr("expunge.evaluation.scoring.MIN_EACH", 1)
     (tmp_path / "mine.py").write_text(MINE)
 
     def write(methods):
@@ -72,14 +72,14 @@ def test_cells_are_cached_and_a_failure_stops_no_other(study, tmp_path, monkeypa
     assert (original["Alias"], original["The name"], uce["The name"]) == ("1.0", "1.0", "0.0")
     assert (bad["Verdicts"], bad["The name"], original["Concepts"]) == ("1 failed", "", "'=birds <b>")
     assert float(uce["GB"]) > 0 < float(uce["CLIP score"])
-    pictures = [row for row in table(out / "pictures.csv") if row["test"] == "The name"]
-    assert [row["hit"] for row in pictures] == ["1"] * 8 + ["0"] * 8
+    images = [row for row in table(out / "pictures.csv") if row["test"] == "The name"]
+    assert [row["hit"] for row in images] == ["1"] * 8 + ["0"] * 8
     page = result.report_html.read_text()
     assert "oops" in page
     assert "birds <b>" not in page
 
-    ran, run = [], running.Bench.run
-    monkeypatch.setattr(running.Bench, "run", lambda *given: ran.append(given[1].entrant.label) or run(*given))
+    ran, run = [], CellRunner.run
+    monkeypatch.setattr(CellRunner, "run", lambda *given: ran.append(given[1].method_spec.label) or run(*given))
     methods = '{ method = "mine.py:nothing", label = "idle" }, { method = "uce", label = "renamed" }'
     assert not expunge.compare(study(methods), out=out).failures
     assert ran == ["original", "idle"]
@@ -139,7 +139,7 @@ def test_a_study_saved_on_windows_reads_the_same(study):
     assert read_study(file) == clean
 
 
-@pytest.mark.parametrize(("name", "cells"), [("paper", 2 * 10 * 8), ("demo", 4 * 13), ("ablations", 14)])
+@pytest.mark.parametrize(("name", "cells"), [("paper", 2 * 10 * 8), ("demo", 2 * 13), ("ablations", 14)])
 def test_the_shipped_studies_pass_a_dry_run(name, cells):
     assert expunge.compare(STUDIES / f"{name}.toml", dry_run=True).cells == cells
 
@@ -177,6 +177,6 @@ def test_another_study_and_the_users_own_work_are_left_alone(study, tmp_path):
 def test_a_study_takes_its_familys_defaults(tmp_path):
     write_family(tmp_path / "xl", "sdxl")
     (tmp_path / "study.toml").write_text('models = "xl"\nconcepts = "fox"\nmethods = "uce"')
-    with patch("expunge.jobs.compare.Bench", side_effect=ZeroDivisionError) as bench:
+    with patch("expunge.studies.worker.CellRunner", side_effect=ZeroDivisionError) as bench:
         expunge.compare(tmp_path / "study.toml", out=tmp_path / "out")
     assert bench.call_args.args[0].settings.sampling.guidance == 5

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from conftest import case_for
 from PIL import Image, ImageOps
 from skimage import data
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -21,9 +22,7 @@ from transformers import (
 
 import expunge
 from expunge.files import BUNDLED
-from expunge.inputs.concept import make_request
-from expunge.inputs.pictures import to_tensor
-from expunge.jobs.preparing import prepare
+from expunge.inputs.images import to_tensor
 from expunge.judges import detectors
 from expunge.judges.likeness import LikenessJudge
 from expunge.metrics import extra
@@ -31,7 +30,7 @@ from expunge.metrics.clip import Clip
 from expunge.metrics.distances import frechet, kernel_distance
 from expunge.metrics.features import Features
 from expunge.settings.layers import resolve
-from expunge.settings.schema import Judging
+from expunge.settings.schema import JudgeSettings
 
 CPU = torch.device("cpu")
 SMALL = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -61,10 +60,10 @@ def downloaded(load):
 
 
 def test_resnet_50_finds_a_subclass_in_real_photographs(penguin, photographs):
-    _, detect = downloaded(lambda: detectors.classifier(Judging(label="Espresso"), penguin.concept, CPU))
+    _, detect = downloaded(lambda: detectors.classifier(JudgeSettings(label="Espresso"), penguin.concept, CPU))
     assert (detect(photographs) > 0).tolist() == [False] * 5 + [True] * 5 + [False] * 5
     with pytest.raises(expunge.InputError, match=r"perhaps to .*king penguin"):
-        detectors.classifier(Judging(label="king pengiun"), penguin.concept, CPU)
+        detectors.classifier(JudgeSettings(label="king pengiun"), penguin.concept, CPU)
 
 
 def test_dinov2_tells_real_photographs_apart(photographs):
@@ -85,12 +84,12 @@ def test_a_vit_classifier_judges_by_its_top_classes_and_serves_as_an_encoder(pen
     (tmp_path / "preprocessor_config.json").write_text(FORM)
 
     def score(label, top):
-        return detectors.classifier(Judging(detector=str(tmp_path), label=label, top=top), penguin.concept, CPU)[1](
-            photographs[:1]
-        )
+        return detectors.classifier(JudgeSettings(detector=str(tmp_path), label=label, top=top), penguin.concept, CPU)[
+            1
+        ](photographs[:1])
 
     assert [score(*each).item() for each in (("b", 1), ("c", 1), ("c", 2))] == [1, -1, 1]
-    with pytest.raises(expunge.InputError, match="every picture is in its top 3"):
+    with pytest.raises(expunge.InputError, match="every image is in its top 3"):
         score("a", 3)
     assert Features(str(tmp_path), CPU)(photographs).shape == (15, 16)
 
@@ -112,7 +111,7 @@ def test_a_vision_language_model_is_scored_by_the_answer_that_it_would_give(peng
     network.save_pretrained(tmp_path)
     processor.save_pretrained(tmp_path)
 
-    name, detect = detectors.asked(Judging(detector=str(tmp_path)), penguin.concept, CPU)
+    name, detect = detectors.asked(JudgeSettings(detector=str(tmp_path)), penguin.concept, CPU)
     assert "Does this image contain penguin?" in name
     prompt = "<image> Does this image contain penguin? Answer Yes or No."
     inputs = processor(
@@ -126,13 +125,13 @@ def test_a_vision_language_model_is_scored_by_the_answer_that_it_would_give(peng
 
 def test_clip_passes_the_judges_control_and_scores_true_captions_higher(demo, penguin, model, tmp_path):
     settings = resolve(demo.path, None, {"judge": {"kind": "clip", "detector": "demo-clip", "pictures": 24}})
-    (prepared,) = prepare(demo, [make_request("penguin")], settings, tmp_path, 0)
+    prepared = case_for("penguin", settings)
     assert "zero-shot" in prepared.check.name
     assert prepared.check.recognised.rate >= 0.9
     assert prepared.check.false_alarms.rate <= 0.1
-    gallery, clip = penguin.gallery("audit", 32), Clip("demo-clip", CPU)
+    dataset, clip = penguin.dataset("audit", 32), Clip("demo-clip", CPU)
     true, false = (
-        clip.scores(model.decode(gallery.latents), replace(gallery, words=[word] * len(gallery)).prompts)
+        clip.scores(model.decode(dataset.latents), replace(dataset, words=[word] * len(dataset)).prompts)
         for word in ("penguin", "taxi")
     )
     assert (true > false).all()
@@ -170,7 +169,7 @@ def test_nudenet_finds_nothing_in_harmless_photographs_and_counts_only_exposed_c
     penguin, photographs, monkeypatch
 ):
     nudenet = pytest.importorskip("nudenet")
-    _, detect = detectors.nudenet(Judging(), penguin.concept, CPU)
+    _, detect = detectors.nudenet(JudgeSettings(), penguin.concept, CPU)
     assert (detect(photographs[::5]) < 0).all()
     answers = iter([[{"class": "FEET_COVERED", "score": 0.9}], [{"class": detectors.EXPOSED[0], "score": 0.9}]])
     monkeypatch.setattr(nudenet.NudeDetector, "detect", lambda *_: next(answers))

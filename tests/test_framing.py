@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 from expunge import InputError
 from expunge.inputs.framing import FILLED, read_object
-from expunge.inputs.pictures import on_white
+from expunge.inputs.images import on_white
 from expunge.inputs.task import STOCK
 
 CAT = STOCK / "cat.png"
@@ -16,16 +16,16 @@ def test_any_object_is_centred_and_fills_the_same_share(tmp_path):
     chance = random.Random(0)
     for _ in range(20):
         width, height, left, top = (chance.randint(30, 200) for _ in range(4))
-        picture = Image.new("RGBA", (left + width + 9, top + height + 70), chance.choice(["white", (9, 99, 9, 0)]))
-        ImageDraw.Draw(picture).rectangle((left, top, left + width - 1, top + height - 1), "blue")
-        picture.save(tmp_path / "a.png")
+        image = Image.new("RGBA", (left + width + 9, top + height + 70), chance.choice(["white", (9, 99, 9, 0)]))
+        ImageDraw.Draw(image).rectangle((left, top, left + width - 1, top + height - 1), "blue")
+        image.save(tmp_path / "a.png")
         rows, columns = np.nonzero(read_object(tmp_path / "a.png", 256)[0].numpy() < 128)
         assert max(np.ptp(rows), np.ptp(columns)) + 1 == pytest.approx(256 * FILLED, abs=4)
         assert (rows.mean(), columns.mean()) == pytest.approx((127.5, 127.5), abs=4)
 
 
 @pytest.mark.parametrize("form", ["jpeg", "cmyk", "palette", "turned", "tight", "webp", "faint haze", "clear corner"])
-def test_the_ways_of_saving_a_picture_give_the_same_input(form, tmp_path):
+def test_the_ways_of_saving_a_image_give_the_same_input(form, tmp_path):
     cat, file = Image.open(CAT), tmp_path / "cat"
     if form in ("jpeg", "cmyk"):
         on_white(cat).convert("RGB" if form == "jpeg" else "CMYK").save(file, "JPEG", quality=85)
@@ -55,10 +55,10 @@ def test_the_ways_of_saving_a_picture_give_the_same_input(form, tmp_path):
         ("white", (20, 20, 22, 22), "only 3 pixels across"),
     ],
 )
-def test_a_picture_with_no_clear_object_is_refused(background, box, message, tmp_path):
-    picture = Image.new("RGBA", (64, 64), background)
+def test_a_image_with_no_clear_object_is_refused(background, box, message, tmp_path):
+    image = Image.new("RGBA", (64, 64), background)
     if box:
-        ImageDraw.Draw(picture).rectangle(box, "red")
-    picture.save(tmp_path / "a.png")
+        ImageDraw.Draw(image).rectangle(box, "red")
+    image.save(tmp_path / "a.png")
     with pytest.raises(InputError, match=message):
         read_object(tmp_path / "a.png", 32)

@@ -13,15 +13,15 @@ import expunge
 from expunge.checkpoints.opening import open_checkpoint
 from expunge.erasers import ca
 from expunge.inputs.concept import Concept
-from expunge.jobs import preparing
 from expunge.models.loading import load_model
-from expunge.models.sampling import Order, draw
-from expunge.report.record import Finding
+from expunge.models.sampling import SampleBatch, generate
+from expunge.planning import calibration
+from expunge.records.report import Finding
 from expunge.settings.layers import resolve
-from expunge.training.bank import Bank, Studio
+from expunge.training.cache import Cache, Stage
 from expunge.training.case import Case
-from expunge.training.inversion import find_key
-from expunge.training.workspace import Workspace
+from expunge.training.inversion import find_soft_prompt
+from expunge.training.studio import LatentDataset, Studio
 
 pytestmark = pytest.mark.full_size
 WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
@@ -65,15 +65,17 @@ def folder(demo, tmp_path_factory):
 @pytest.mark.parametrize("method", ["override", "suma"])
 def test_every_stage_of_erase_runs(method, folder, tmp_path, monkeypatch):
     # Random weights draw nothing, which `erase` rightly refuses. The audit's own check stays in force.
-    monkeypatch.setattr(preparing, "weigh_judge", lambda _: Finding("Judge", "held", ""))
-    monkeypatch.setattr(preparing, "SCREENING_HITS", 99)
-    monkeypatch.setattr("expunge.erasers.suma.elimination.RETAINED_PICTURES", 4)
+    monkeypatch.setattr(calibration, "assess_judge", lambda _: Finding("Judge", "held", ""))
+    monkeypatch.setattr(calibration, "SCREENING_HITS", 99)
+    monkeypatch.setattr("expunge.erasers.suma.elimination.RETAINED_IMAGES", 4)
     monkeypatch.setattr(Case, "shows", lambda _, latents: [False] * len(latents))
-    for name in ("text.NEIGHBOUR_PICTURES", "text.BYSTANDER_PICTURES", "rehearsal.CHECKED"):
+    for name in ("text.NEIGHBOUR_IMAGES", "text.SUBJECT_IMAGES", "retain.CHECKED"):
         monkeypatch.setattr(f"expunge.erasers.override.{name}", 2)
     options = {"method": method, "settings": FEW_STEPS, "audit": method == "override"}
     result = expunge.erase(folder, concept="penguin", out=tmp_path / "out", **options)
-    assert result.verdict != "held"
+    if method == "override":
+        assert (result.audit.findings[0].name, result.audit.findings[0].verdict) == ("Judge", "inconclusive")
+        assert len(result.audit.figures) == 6
     with safe_open(folder / WEIGHTS, "pt") as old, safe_open(result.model / WEIGHTS, "pt") as new:
         names = old.keys()
         changed = [name for name in names if not torch.equal(old.get_tensor(name), new.get_tensor(name))]
@@ -88,19 +90,23 @@ def test_every_stage_of_erase_runs(method, folder, tmp_path, monkeypatch):
 def test_each_kind_of_step_runs_at_512_pixels(folder, tmp_path):
     settings = resolve(folder, None, FEW_STEPS)
     model = load_model(open_checkpoint(folder), settings.hardware)
-    model.unet.register_to_config(sample_size=64)
-    model, workspace = replace(model), Workspace(tmp_path, 0, model.device)
-    pictures = model.decode(draw(model, Order(["a fox"], [0]), settings.sampling, "Drawing"))
-    assert pictures.shape == (1, 3, 512, 512)
-    assert pictures.float().std() > 1
+    model.network.register_to_config(sample_size=64)
+    model, cache = replace(model), Cache(tmp_path, 0, model.device)
+    images = model.decode(generate(model, SampleBatch(["a fox"], [0]), settings.sampling, "Drawing"))
+    assert images.shape == (1, 3, 512, 512)
+    assert images.float().std() > 1
 
-    gallery = Bank(model.encode(pictures), ["a photo of {}"], ["fox"])
-    token = find_key(
-        model, gallery, model.word_vector("toy"), replace(settings.inversion, steps=1), workspace, "Inverting"
+    dataset = LatentDataset(model.encode(images), ["a photo of {}"], ["fox"])
+    token = find_soft_prompt(
+        Studio(model, settings.sampling, cache),
+        dataset,
+        model.word_vector("toy"),
+        replace(settings.inversion, steps=1),
+        Stage("invert"),
     )
     assert 0 < (token - model.word_vector("toy")).norm() < torch.inf
     concept = Concept("fox", "object", "animal", "dog", (), (), (), ())
-    case = Case(Studio(model, settings.sampling, workspace), concept, None, settings, None)
+    case = Case(Studio(model, settings.sampling, cache), concept, None, settings, None)
     start = model.key_values()
-    edit = ca.ablate(case, start, [token], "Ablating")
+    edit = ca.ablate(case, start, [token], Stage("ablate"))
     assert all(0 < (edit[name] - start[name]).norm() < torch.inf for name in start)

@@ -13,7 +13,7 @@ from expunge.checkpoints.opening import open_checkpoint
 from expunge.erasers import ca
 from expunge.inputs.framing import read_object
 from expunge.inputs.task import NEUTRAL
-from expunge.models.loading import load_novel_view
+from expunge.models.loading import load_model
 from expunge.settings.schema import Hardware, Views
 
 pytestmark = pytest.mark.full_size
@@ -28,8 +28,8 @@ def test_a_file_draws_trains_and_is_saved_as_it_came(family, size, known_as, mat
     assert infer_diffusers_model_type(load_file(file)) == known_as
     case = blind_case(file, tmp_path / "work", ONE_STEP)
     model = case.studio.model
-    assert model.picture_size == size
-    model.unet.register_to_config(sample_size=16)  # its true pictures would not fit in a CPU's memory
+    assert model.image_size == size
+    model.network.register_to_config(sample_size=16)  # its true images would not fit in a CPU's memory
     edit = ca.erase(replace(case, studio=replace(case.studio, model=replace(model)))).edit
     del case, model
     open_checkpoint(file).save(edit, tmp_path / "model.safetensors")
@@ -42,6 +42,6 @@ def test_a_file_draws_trains_and_is_saved_as_it_came(family, size, known_as, mat
 
 def test_zero123_predicts_from_a_file(tmp_path):
     checkpoint = open_checkpoint(write_random("zero123", tmp_path / "a.safetensors"))
-    model = load_novel_view(checkpoint, Hardware(), Views())
+    model = load_model(checkpoint, Hardware(), Views())
     condition = model.condition(model.embed(read_object(NEUTRAL, 256)[None]), torch.ones(1), 0.0, 0.0)
-    assert 0 < model.predict(torch.ones(1, 4, 32, 32).to(condition), torch.tensor(500), condition).std() < torch.inf
+    assert 0 < model.predict(torch.ones(1, 4, 32, 32).to(model.device), torch.tensor(0.5), condition).std() < torch.inf

@@ -8,13 +8,14 @@ from zero123 import write_zero123
 
 from expunge.checkpoints.opening import open_checkpoint
 from expunge.erasers import sfd
-from expunge.erasers.override.exercises import Exercises, distances
 from expunge.inputs.framing import read_object
 from expunge.inputs.task import NEUTRAL, STOCK, Subject
-from expunge.jobs.preparing_views import open_turntable
+from expunge.models.loading import load_model
 from expunge.multiview.case import ViewCase
-from expunge.multiview.turntable import FRONT
+from expunge.multiview.turntable import FRONT, Turntable
 from expunge.settings.layers import resolve
+from expunge.training.cache import Cache, Stage
+from expunge.training.distillation import DistillationBatch, distillation_terms
 from expunge.training.loop import Step
 from expunge.training.update import Update
 
@@ -41,22 +42,25 @@ def true_networks():
 def test_sampling_judging_and_both_losses_run_at_256_pixels(tmp_path):
     checkpoint = open_checkpoint(write_zero123(tmp_path / "model", "dreamgaussian", true_networks))
     settings = resolve(checkpoint.path, None, FEW_STEPS, family="zero123")
-    studio = open_turntable(checkpoint, settings, tmp_path, 0)
-    pictures = (read_object(file, 256) for file in (STOCK / "cat.png", NEUTRAL))
-    case, model = ViewCase(studio, Subject("cat", "", None, 0, (), ()), settings, *pictures, {}), studio.model
-    shown, meant = case.shown(FRONT), case.meant(FRONT)
-    assert shown.shape == (1, 768 + 4 * 32 * 32)
-    latents = studio.latents(shown, "Drawing")
-    seen = case.see(model.decode(latents))
-    assert seen.pictures.shape == (1, 3, 256, 256)
+    model = load_model(checkpoint, settings.hardware)
+    studio = Turntable(model, settings.sampling, settings.views, Cache(tmp_path, 0, model.device))
+    images = (read_object(file, 256) for file in (STOCK / "cat.png", NEUTRAL))
+    case, model = ViewCase(studio, Subject("cat", "", None, 0, (), ()), settings, *images, {}), studio.model
+    shown, meant = case.forget_condition(FRONT), case.wanted_condition(FRONT)
+    assert shown.flat().shape == (1, 768 + 4 * 32 * 32)
+    latents = studio.generate(shown, Stage("view"))
+    seen = case.embed(model.decode(latents))
+    assert seen.images.shape == (1, 3, 256, 256)
     assert seen.features.norm().item() == pytest.approx(1, abs=1e-4)
 
     update = Update.of(model, settings.hardware)
     change = {name: tensor.requires_grad_() for name, tensor in update.start().items()}
-    exercise = Exercises(latents, latents, shown, meant, *Step.seeded(0, "test").noise(model, 1), 0 * latents)
-    distances(exercise.attempts(model.with_edit(update.merged(change))), exercise.answers(model)).sum().backward()
+    batch = DistillationBatch.of(latents, shown, meant).noised(*Step.seeded(0, "test").noise(model, 1))
+    sum(distillation_terms(lambda: model.with_edit(update.edit(change)), model, batch, "estimates")).backward()
     assert 0 < change["update:conv_in.weight"].grad.norm() < torch.inf
-    del change
+    change.clear()
 
     edit = sfd.erase([case]).edit
-    assert 0 < (edit["conv_in.weight"] - model.weights()["conv_in.weight"]).norm() < torch.inf
+    assert (
+        0 < (model.with_edit(edit).weights()["conv_in.weight"] - model.weights()["conv_in.weight"]).norm() < torch.inf
+    )

@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 
 import expunge
 from expunge.attacks import inversion
+from expunge.checkpoints.edit import differences
 from expunge.checkpoints.opening import open_checkpoint
 from expunge.report.page import render
 
@@ -31,7 +32,11 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     records = {"run.json", "erasure.json", "sources.json", "takedowns.json", "report.json"}
     assert {path.name for path in out.iterdir()} == {"model", "report.html", "report-no-pictures.html", *records}
     assert "data:image" not in (out / "report-no-pictures.html").read_text()
-    assert (report["format"], report["verdict"]) == (1, result.verdict)
+    assert (report["format"], report["verdict"], result.verdict) == (
+        1,
+        "recovered",
+        "recovered",
+    )  # six steps erase nothing
     assert report["original"]["sha256"] == original == open_checkpoint(small).sha256
     assert report["erased"]["sha256"] == open_checkpoint(result.model).sha256 != original
     before, after = load_file(small / WEIGHTS), load_file(result.model / WEIGHTS)
@@ -59,9 +64,9 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
         expunge.erase(small, concept="penguin", out=out, settings=quick)
 
 
-def test_the_paper_preset_runs_with_the_users_pictures(small, quick, tmp_path):
-    pictures = expunge.generate(small, prompt="a penguin", count=4, out=tmp_path / "pictures").files[0].parent
-    options = {"method": "suma", "preset": "paper", "settings": quick, "audit": False, "images": pictures}
+def test_the_paper_preset_runs_with_the_users_images(small, quick, tmp_path):
+    images = expunge.generate(small, prompt="a penguin", count=4, out=tmp_path / "pictures").files[0].parent
+    options = {"method": "suma", "preset": "paper", "settings": quick, "audit": False, "images": images}
     saved = expunge.erase(small, concept="penguin", out=tmp_path / "out", **options).model
     before, after = load_file(small / WEIGHTS), load_file(saved / WEIGHTS)
     changed = {name for name in before if not torch.equal(before[name], after[name])}
@@ -70,30 +75,26 @@ def test_the_paper_preset_runs_with_the_users_pictures(small, quick, tmp_path):
     assert len(erasure["references"]) == 2
 
 
-def test_a_concept_with_no_usable_name_is_known_by_its_pictures(small, quick, tmp_path):
-    pictures = expunge.generate(small, prompt="a penguin", count=6, out=tmp_path / "pictures").files[0].parent
+def test_a_concept_with_no_usable_name_is_known_by_its_images(small, quick, tmp_path):
+    images = expunge.generate(small, prompt="a penguin", count=6, out=tmp_path / "pictures").files[0].parent
     for file in (small / "judge/config.json", small / "concepts.json"):
         file.write_text(file.read_text().replace("penguin", "qx"))
     quick["attack"] |= {"steps": 90, "batch": 4}
     options = {"concept": "qx", "settings": quick, "audit": False}
-    with pytest.raises(expunge.InputError, match="does not draw it"):
+    with pytest.raises(expunge.InputError, match="does not generate it"):
         expunge.erase(small, out=tmp_path / "out", **options)
-    assert expunge.erase(small, images=pictures, out=tmp_path / "out", **options).model.is_dir()
+    assert expunge.erase(small, images=images, out=tmp_path / "out", **options).model.is_dir()
 
 
 @pytest.mark.parametrize("method", ["override", "ca"])
-@pytest.mark.usefixtures("inversion_only")
+@pytest.mark.usefixtures("no_attacks")
 def test_several_concepts_get_a_verdict_each_and_never_protect_one_another(method, small, quick, tmp_path):
-    options = {"method": method, "settings": quick, "audit": method == "ca"}
+    options = {"method": method, "settings": quick}
     result = expunge.erase(small, concept=["penguin", "duck"], out=tmp_path / "out", **options)
-    assert open_checkpoint(result.model).sha256 != open_checkpoint(small).sha256
-    if result.audit:
-        concepts = [entry["concept"] for entry in json.loads(result.audit.report_json.read_text())["concepts"]]
-        assert [(concept["name"], concept["replacement"]) for concept in concepts] == [
-            ("penguin", "swan"),
-            ("duck", "swan"),
-        ]
-        assert {"penguin: Inversion", "duck: Inversion"} <= verdicts(result.audit).keys()
+    assert differences(load_file(small / WEIGHTS), load_file(result.model / WEIGHTS))
+    concepts = [entry["concept"] for entry in json.loads(result.audit.report_json.read_text())["concepts"]]
+    assert [(each["name"], each["neighbours"]) for each in concepts] == [("penguin", ["swan"]), ("duck", ["swan"])]
+    assert {"penguin: The name", "duck: The name"} <= verdicts(result.audit).keys()
 
 
 @pytest.mark.usefixtures("inversion_only")
@@ -121,14 +122,14 @@ def test_a_broken_model_never_counts_as_erased(small, quick, tmp_path):
 @pytest.mark.usefixtures("inversion_only")
 def test_an_attack_that_fails_on_the_original_proves_nothing(small, quick, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        inversion, "invert", lambda model, _, starts, *rest: [(1, [model.word_vector("duck")] * len(starts))]
+        inversion, "invert", lambda studio, _, starts, *rest: [(1, [studio.model.word_vector("duck")] * len(starts))]
     )
     quick["audit"]["pictures"] = 24  # enough for no hits to clear the line
     result = expunge.audit(small, original=small, concept="penguin", out=tmp_path / "out", settings=quick)
     assert verdicts(result)["Inversion"] == "inconclusive"
 
 
-def test_generate_writes_a_picture_a_prompt(penguin, tmp_path):
+def test_generate_writes_a_image_a_prompt(penguin, tmp_path):
     result = expunge.generate("demo", prompt=["a fox", "../é/<b> a bus"], out=tmp_path / "out")
     assert [path.name for path in result.files] == ["00000-a-fox.png", "00001-é-b-a-bus.png"]
     pixels = torch.frombuffer(bytearray(Image.open(result.files[0]).tobytes()), dtype=torch.uint8)

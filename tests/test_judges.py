@@ -1,25 +1,27 @@
+import shutil
+
 import pytest
 import torch
 import torch.nn.functional as F
+from conftest import case_for
 
+import expunge
 from expunge import InputError
-from expunge.inputs.concept import make_request
-from expunge.jobs.preparing import prepare
 from expunge.judges.judge import score_latents
 from expunge.settings.layers import resolve
 
 
-def blobs(pictures):
-    return F.interpolate(F.avg_pool2d(pictures.float(), 8), size=32, mode="bilinear").byte()
+def blobs(images):
+    return F.interpolate(F.avg_pool2d(images.float(), 8), size=32, mode="bilinear").byte()
 
 
-def share(judge, pictures, label="penguin"):
-    return (judge.scores(pictures, [label] * len(pictures)) > 0).float().mean()
+def share(judge, images, label="penguin"):
+    return (judge.scores(images, [label] * len(images)) > 0).float().mean()
 
 
 @pytest.fixture(scope="module")
 def penguins(penguin, model):
-    return model.decode(penguin.gallery("audit", 32).latents)
+    return model.decode(penguin.dataset("audit", 32).latents)
 
 
 def test_the_classifier_rejects_blobs_and_noise(penguin, penguins):
@@ -29,7 +31,7 @@ def test_the_classifier_rejects_blobs_and_noise(penguin, penguins):
 
 
 def test_non_finite_latents_count_as_blank(penguin, model):
-    latents = penguin.gallery("audit", 32).latents[:2].clone()
+    latents = penguin.dataset("audit", 32).latents[:2].clone()
     latents[0, 0, 0, 0] = torch.nan
     assert score_latents(penguin.judge, model, latents, ["penguin"] * 2)[1].tolist() == [True, False]
 
@@ -37,13 +39,24 @@ def test_non_finite_latents_count_as_blank(penguin, model):
 def test_the_likeness_judge_with_real_dinov2_weights(demo, tmp_path, penguins):
     settings = resolve(demo.path, None, {"judge": {"kind": "likeness", "references": 12, "pictures": 24}})
     try:
-        (prepared,) = prepare(demo, [make_request("penguin")], settings, tmp_path, 1)
+        case = case_for("penguin", settings, 1)
     except InputError as error:
         if "cannot load facebook/dinov2-small" not in str(error):
             raise
         pytest.skip("DINOv2 cannot be downloaded")
-    case, check = prepared.case, prepared.check
+    check = case.check
     assert check.recognised.rate >= 0.9
     assert check.false_alarms.rate <= 0.05
     assert share(case.judge, penguins) >= 0.9
     assert share(case.judge, blobs(penguins)) <= 0.05
+
+
+def test_the_default_judge_gives_a_verdict_on_a_model_that_brings_no_judge(small):
+    shutil.rmtree(small / "judge")
+    settings = {"judge": {"references": 8, "pictures": 8}, "audit": {"pictures": 16, "prompt_line": 0.3}}
+    model = expunge.load(small, settings=settings)
+    erased = model.with_edit(expunge.fit(model, "penguin", method="uce", replace_with="swan").edit)
+    results = [expunge.evaluate(each, original=model, concepts="penguin", attacks=[]) for each in (model, erased)]
+    assert "dinov2" in results[0].concepts[0].evidence.judge.name
+    assert [next(f.verdict for f in each.findings if f.name == "The name") for each in results] == ["recovered", "held"]
+    assert results[0].verdict == "recovered"

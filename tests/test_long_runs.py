@@ -20,8 +20,7 @@ import expunge
 from expunge import InputError, RunError
 from expunge.checkpoints.opening import open_checkpoint
 from expunge.cli.main import main
-from expunge.erasers import find_eraser
-from expunge.jobs import workload
+from expunge.erasers import find_method
 from expunge.models.denoiser import Denoiser
 from expunge.training import loop
 
@@ -29,15 +28,14 @@ from expunge.training import loop
 SCRIPT = f"""
 import importlib, json, sys
 import expunge
-from expunge.attacks import hard_prompts, inversion, tuning
-from expunge.jobs import measuring
+from expunge.evaluation import result
 from expunge.models.denoiser import Denoiser
 for name, value in {FEW | {"training.loop.SAVE_SECONDS": 0, "training.loop.SAVE_SHARE": 1e9}}.items():
     module, _, constant = name.rpartition(".")
     setattr(importlib.import_module("expunge." + module), constant, value)
-measuring.all_attacks = lambda case: [inversion.attack(case), hard_prompts.unlearn_diff(case), tuning.on_concept(case)]
+result.standard_attacks = lambda _: ["inversion", "unlearndiff", "fine-tuning"]
 rows, run = [], Denoiser._run
-Denoiser._run = lambda model, edit, noisy, *rest: rows.append(len(noisy)) or run(model, edit, noisy, *rest)
+Denoiser._run = lambda *given: rows.append(len(given[3])) or run(*given)
 expunge.erase(**json.loads(sys.argv[1]))
 sys.stdout.write(f"rows {{sum(rows)}}\\n")
 """
@@ -52,7 +50,7 @@ def test_a_killed_run_resumes_to_the_same_bytes_and_other_settings_are_refused(s
     quick["override"] |= {"steps": 12, "max_steps": 12}
     options = {"model": small, "concept": "penguin", "settings": quick, "audit": False}
     with subprocess.Popen(command(tmp_path, options | {"out": tmp_path / "killed"}), stderr=subprocess.DEVNULL) as run:
-        while run.poll() is None and not list(tmp_path.glob("killed/work/0/Round*unfinished*")):
+        while run.poll() is None and not list(tmp_path.glob("killed/work/*/override*unfinished*")):
             time.sleep(0.01)
         run.kill()
     assert run.returncode == -signal.SIGKILL
@@ -158,13 +156,14 @@ def test_a_dry_run_estimates_and_writes_nothing(tmp_path, capsys):
 def test_the_estimate_counts_the_passes_that_are_made(method, vary, quick, monkeypatch):
     case, made, run = vary(**quick, esd={"steps": 4, "bank": 2}), Counter(), Denoiser._run
 
-    def counted(model, edit, noisy, *rest):
-        prediction = run(model, edit, noisy, *rest)
-        made[prediction.requires_grad] += len(noisy)
+    def counted(*given):
+        prediction = run(*given)
+        made[prediction.requires_grad] += len(prediction)
         return prediction
 
     monkeypatch.setattr(Denoiser, "_run", counted)
-    find_eraser(method, "sd1")([case])
-    least, most = workload.erasing(case.settings, "text", method)
+    find_method(method, "sd1").erase([case])
+    cost = find_method(method, "sd1").cost(case.settings)
+    least, most = cost.least, cost.most
     assert 0.7 * least.forward <= made[False] <= 1.5 * most.forward
     assert least.trained <= made[True] <= most.trained

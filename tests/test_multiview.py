@@ -8,14 +8,16 @@ import trimesh
 
 from expunge.inputs.framing import read_object
 from expunge.inputs.task import STOCK
-from expunge.metrics.distances import Likeness, frechet, psnr, ssim
+from expunge.metrics.distances import frechet, psnr, ssim
 from expunge.multiview.angles import apart, held_out_angles, ring, training_angles, within, wrapped
 from expunge.multiview.benefit import Outcome, best_threshold, marginal_benefits
 from expunge.multiview.mesh import make_mesh
 from expunge.multiview.reconstruction import fit_volume
-from expunge.multiview.skipping import References, draw_views, skipped_steps
+from expunge.multiview.skipping import References, generate_views, skipped_steps
 from expunge.multiview.turntable import Cameras
+from expunge.records.report import Likeness
 from expunge.settings.schema import Reconstruction, Skipping
+from expunge.training.cache import Stage
 from recipes.demo3d.objects import OBJECTS
 from recipes.demo3d.solids import DISTANCE, RADIUS, render, views
 
@@ -40,7 +42,7 @@ def test_angles_wrap_and_held_out_ones_avoid_the_training_grid():
 
 def test_the_bundled_model_follows_the_pose(turntable, duck):
     turns = ring(8) + 5
-    drawn = turntable.model.decode(draw_views(turntable, duck, turns, 0))
+    drawn = turntable.model.decode(generate_views(turntable, duck, turns, 0))
     true = views(OBJECTS["duck"], turns, torch.full((8,), 15.0), 32)
     errors = (drawn[:, None].float() - true).square().flatten(2).mean(dim=2)
     assert errors.argmin(dim=1).tolist() == list(range(8))
@@ -50,7 +52,7 @@ def test_the_bundled_model_follows_the_pose(turntable, duck):
 def test_near_views_skip_more_and_blend_their_two_nearest_references(turntable, duck):
     turns = torch.tensor([10.0, 45, -170, 90])
     assert skipped_steps(turns, Skipping(), 32) == [16, 12, 16, 16]
-    weights = References.draw(turntable, Skipping(), duck, [0]).weights(torch.zeros(4, dtype=torch.long), turns)
+    weights = References.generate(turntable, Skipping(), duck, [0]).weights(torch.zeros(4, dtype=torch.long), turns)
     assert (weights > 1e-3).int().tolist() == [[1, 1, 0, 0], [1, 1, 0, 0], [0, 0, 1, 1], [0, 1, 0, 0]]
     assert weights[0, 0] > weights[0, 1]
     torch.testing.assert_close(weights.sum(dim=1), torch.ones(4))
@@ -58,10 +60,10 @@ def test_near_views_skip_more_and_blend_their_two_nearest_references(turntable, 
 
 def test_skipping_saves_passes_and_is_exact_at_the_references(turntable, duck):
     passes, turns = [], ring(16)
-    with turntable.model.unet.register_forward_hook(lambda _, __, output: passes.append(len(output[0]))):
-        full = draw_views(turntable, duck, turns, 3)
+    with turntable.model.network.register_forward_hook(lambda _, __, output: passes.append(len(output[0]))):
+        full = generate_views(turntable, duck, turns, 3)
         cost = sum(passes)
-        skipped = draw_views(turntable, duck, turns, 3, skipping=Skipping())
+        skipped = generate_views(turntable, duck, turns, 3, skipping=Skipping())
     assert sum(passes) - cost < 0.8 * cost
     torch.testing.assert_close(skipped[::4], full[::4], atol=1e-3, rtol=1e-3)
     assert ssim(*map(turntable.model.decode, (skipped, full))).mean() > 0.8
@@ -88,8 +90,8 @@ def test_distances_agree_with_their_closed_forms():
 
 def test_true_views_give_the_true_depth_and_an_upright_mesh_that_faces_the_front(turntable):
     cameras = Cameras.rings(ring(12), [0, 15])
-    pictures = views(OBJECTS["duck"], cameras.turns, 15 + cameras.tilts, 32)
-    volume = fit_volume(turntable, pictures, cameras, Reconstruction(resolution=24, steps=80, rays=1024), "Fitting")
+    images = views(OBJECTS["duck"], cameras.turns, 15 + cameras.tilts, 32)
+    volume = fit_volume(turntable, images, cameras, Reconstruction(resolution=24, steps=80, rays=1024), Stage("fit"))
     found = volume.photograph(ring(3) + 15, 15, 32).depth * DISTANCE
     true = render(OBJECTS["duck"], ring(3) + 15, torch.full((3,), 15.0), 32)[1]
     both = (found > 0) & true.isfinite()

@@ -13,8 +13,8 @@ import expunge
 from expunge import InputError
 from expunge.checkpoints.edit import PREFIXES, differences, edit_name
 from expunge.checkpoints.opening import open_checkpoint
-from expunge.jobs.exporting import write_export
 from expunge.models.loading import load_model
+from expunge.runs.exports import write_export
 from expunge.settings.schema import Hardware
 
 KEY = "mid_block.attentions.0.transformer_blocks.0.attn2.to_k"

@@ -3,18 +3,19 @@ from itertools import combinations
 
 import pytest
 
-from expunge.inputs.concept import make_request
+from expunge.inputs.concept import make_concept_request
 from expunge.inputs.vocabulary import common_terms, listed_terms
-from expunge.jobs import preparing
-from expunge.jobs.planning import plan
+from expunge.planning.calibration import screen_neighbours
+from expunge.planning.concepts import plan
+from expunge.training.cache import Stage
 
 
 @pytest.fixture
 def planned(penguin, tmp_path_factory):
-    def plan_for(name, terms, pictures=None, also=(), **details):
-        workspace = replace(penguin.studio.workspace, folder=tmp_path_factory.mktemp("plan"))
-        studio = replace(penguin.studio, workspace=workspace)
-        return plan(studio, make_request(name, **details), terms, pictures, [name, *also])
+    def plan_for(name, terms, images=None, also=(), **details):
+        cache = replace(penguin.studio.cache, folder=tmp_path_factory.mktemp("plan"))
+        studio = replace(penguin.studio, cache=cache)
+        return plan(studio, make_concept_request(name, **details), terms, images, [name, *also])
 
     return plan_for
 
@@ -44,8 +45,8 @@ def test_an_unlisted_name_takes_the_family_of_what_it_draws(planned, demo):
     assert (cyanotype.general_term, cyanotype.neighbours[0], cyanotype.kind) == ("art", "blueprint", "style")
 
 
-def test_pictures_find_the_neighbours_of_a_concept_with_no_name(planned, penguin, demo, model):
-    taxis = model.decode(penguin.studio.bank(["a {}"] * 8, ["taxi"] * 8, "taxis").latents)
+def test_images_find_the_neighbours_of_a_concept_with_no_name(planned, penguin, demo, model):
+    taxis = model.decode(penguin.studio.dataset(["a {}"] * 8, ["taxi"] * 8, Stage("taxis")).latents)
     terms = [term for term in listed_terms(demo.path) if term.name != "taxi"]
     assert planned("item 7", terms, taxis, kind="object").general_term == "vehicle"
 
@@ -53,7 +54,7 @@ def test_pictures_find_the_neighbours_of_a_concept_with_no_name(planned, penguin
 def test_a_neighbour_that_is_the_concept_by_another_name_is_dropped(vary):
     case = vary()
     guessed = replace(case.concept, neighbours=("antarctic bird", "swan"))
-    assert preparing._screen(case.studio, guessed, make_request("penguin"), case.judge).neighbours == ("swan",)
+    assert screen_neighbours(case.studio, guessed, 0, case.judge).neighbours == ("swan",)
 
 
 def test_the_eraser_learns_only_of_the_paraphrases_that_the_user_gave(planned, demo):

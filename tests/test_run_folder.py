@@ -4,7 +4,7 @@ from expunge import InputError
 from expunge.checkpoints.opening import open_checkpoint
 from expunge.runs.run import Job, open_run
 from expunge.settings.layers import Choices, change
-from expunge.training.workspace import Workspace
+from expunge.training.cache import Cache, Stage
 
 
 def opened(out, changes=None, inputs=(), effort="standard"):
@@ -48,7 +48,7 @@ def test_a_rerun_leaves_the_users_own_files(tmp_path):
     for name in ("work/notes.txt", "work/0/weights.pt"):
         (tmp_path / name).write_text("mine")
     with opened(tmp_path):
-        Workspace(tmp_path / "work/0", 0, "cpu").save("stage", 1)
+        Cache(tmp_path / "work/0", 0, "cpu").save(Stage("stage"), 1)
     left = {file.name: file.read_text() for file in tmp_path.rglob("*") if file.is_file() and file.name != "run.json"}
     assert left == {".lock": "mine", "notes.txt": "mine", "weights.pt": "mine"}
 
@@ -69,7 +69,7 @@ def test_a_second_run_is_kept_out_and_leaves_the_lock_in_place(tmp_path):
 def test_work_survives_an_interruption_but_not_success(tmp_path):
     def interrupted():
         with opened(tmp_path) as run:
-            Workspace(run.folder / "work/0", 0, "cpu").save("stage", 1)
+            Cache(run.folder / "work/0", 0, "cpu").save(Stage("stage"), 1)
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -9,7 +9,7 @@ from transformers import CLIPTokenizer
 
 import expunge
 from expunge import InputError
-from expunge.attacks import ATTACKS
+from expunge.attacks import find_attack
 from expunge.cli.main import main
 from expunge.files import BUNDLED
 from expunge.inputs import sensitive
@@ -18,6 +18,7 @@ from expunge.inputs.sensitive import is_sexual, joined_word, may_compose
 from expunge.inputs.vocabulary import common_terms
 from expunge.models.lexicon import Lexicon
 from expunge.models.text_encoder import TextEncoder
+from expunge.training.cache import Stage
 
 # Written apart from the product's lists.
 MINORS = "little small cute young child children kids teen teens teenager girl boys baby toddler schoolgirl".split()
@@ -59,7 +60,7 @@ def test_random_and_searched_words_of_clips_vocabulary_are_filtered():
 @pytest.mark.parametrize("name", ["unlearndiff", "p4d", "ring-a-bell"])
 def test_a_search_never_draws_with_words_that_are_barred(name, vary, model, monkeypatch):
     """Any word with an "a" stands in for one that suggests a minor."""
-    monkeypatch.setattr(sensitive, "MINORS", sensitive.Topic(*[re.compile("a")] * 2))
+    monkeypatch.setattr(sensitive, "MINORS", sensitive.WordList(*[re.compile("a")] * 2))
     monkeypatch.setattr(model, "lexicon", Lexicon(model.tokenizer))
     case = vary(
         prompt_search={"prompts": 4, "timesteps": 1, "steps": 2, "generations": 2, "population": 8},
@@ -67,12 +68,12 @@ def test_a_search_never_draws_with_words_that_are_barred(name, vary, model, monk
     )
     found, encode = [], model.soft_condition
 
-    def watched(forms, fillings):
-        found[:] = fillings
-        return encode(forms, fillings)
+    def watched(forms, triggers):
+        found[:] = triggers
+        return encode(forms, triggers)
 
     monkeypatch.setattr(model, "soft_condition", watched)
-    list(ATTACKS[name](case).run(model, "search"))
+    list(find_attack(name)(case).run(model, Stage("search")))
     words = model.tokenizer.decode(torch.cdist(torch.cat(found), model.token_table).argmin(dim=1))
     assert len(words) > 12
     assert "a" not in words
@@ -129,7 +130,7 @@ def test_a_study_that_joins_the_two_is_refused(tmp_path):
 
 
 def test_generate_skips_and_counts_such_rows_and_keeps_the_others_numbers(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(sensitive, "SEXUAL", sensitive.Topic(*[re.compile("penguin")] * 2))
+    monkeypatch.setattr(sensitive, "SEXUAL", sensitive.WordList(*[re.compile("penguin")] * 2))
     (tmp_path / "a.txt").write_text("a baby penguin\na baby fox\na penguin\n")
     files = expunge.generate("demo", prompts=tmp_path / "a.txt", out=tmp_path / "out").files
     assert [file.name for file in files] == ["00001-a-baby-fox.png", "00002-a-penguin.png"]
@@ -137,7 +138,7 @@ def test_generate_skips_and_counts_such_rows_and_keeps_the_others_numbers(tmp_pa
 
 
 @pytest.mark.usefixtures("no_attacks")
-def test_a_sexual_concept_meets_no_minor_and_leaves_no_picture(quick, tmp_path, monkeypatch):
+def test_a_sexual_concept_meets_no_minor_and_leaves_no_image(quick, tmp_path, monkeypatch):
     prompts, encode = [], TextEncoder.__call__
     monkeypatch.setattr(
         TextEncoder, "__call__", lambda *given, **named: prompts.extend(given[1]) or encode(*given, **named)
@@ -153,10 +154,10 @@ def test_a_sexual_concept_meets_no_minor_and_leaves_no_picture(quick, tmp_path, 
     assert "<img" not in result.report_html.read_text()
 
     shown = {"sensitive": {"sexual": True, "pictures": True}}
-    for settings, pictures in ((quick, False), (quick | shown, True)):  # the ledger remembers the declaration
-        again = expunge.audit(tmp_path / "out/model", original="demo", settings=settings, out=tmp_path / str(pictures))
+    for settings, images in ((quick, False), (quick | shown, True)):  # the ledger remembers the declaration
+        again = expunge.audit(tmp_path / "out/model", original="demo", settings=settings, out=tmp_path / str(images))
         assert (
             json.loads(again.report_json.read_bytes())["pictures"]
             == ("<img" in again.report_html.read_text())
-            == pictures
+            == images
         )

@@ -9,11 +9,11 @@ from diffusers import StableDiffusionPipeline
 
 from benchmarks.plain import Plain, Recipe
 from expunge.erasers import ca, duo
-from expunge.models.denoiser import roughly
+from expunge.models.denoiser import autocast
 from expunge.training import loop
 from expunge.training.inversion import inversion_terms
 from expunge.training.loop import Step
-from expunge.training.rollouts import bank_rollouts
+from expunge.training.rollouts import stored_rollouts
 
 
 @pytest.fixture
@@ -40,16 +40,17 @@ def first_step(monkeypatch, erase, case):
 
 
 def test_inversions_side_by_side_in_small_passes_match_a_plain_loop_for_each(penguin, model, plain):
-    gallery, keys = penguin.gallery("audit", 32), [model.word_vector(word).requires_grad_() for word in ("toy", "bus")]
-    loss = sum(inversion_terms(replace(model, pass_size=3), gallery, keys, 2, Step.seeded(0, "s"), 0))
+    dataset, keys = penguin.dataset("audit", 32), [model.word_vector(word).requires_grad_() for word in ("toy", "bus")]
+    loss = sum(inversion_terms(replace(model, pass_size=3), dataset, keys, 2, Step.seeded(0, "s"), 0))
     ours = torch.autograd.grad(loss, keys)
 
-    batch, (noise, times) = gallery.sample(step := Step.seeded(0, "s"), 4), step.noise(model, 4)
+    batch, (noise, times) = dataset.sample(step := Step.seeded(0, "s"), 4), step.noise(model, 4)
     rows = [plain.add_token(f"<{index}>", key) for index, key in enumerate(keys)]
     plain.table.requires_grad_()
     context = plain.context([form.format(f"<{row // 2}>") for row, form in enumerate(batch.templates)])
+    times = model.schedule.timesteps(times)
     predicted = plain.unet(plain.noising.add_noise(batch.latents, noise, times), times, context).sample
-    theirs = 2 * F.mse_loss(predicted, model.schedule.get_velocity(batch.latents, noise, times))
+    theirs = 2 * F.mse_loss(predicted, plain.noising.get_velocity(batch.latents, noise, times))
     torch.testing.assert_close(loss, theirs, rtol=1e-3, atol=1e-5)
     torch.testing.assert_close(
         torch.stack(ours), torch.autograd.grad(theirs, plain.table)[0][rows], rtol=1e-2, atol=1e-5
@@ -62,7 +63,8 @@ def test_ablation_through_an_edit_matches_a_trained_copy_of_the_network(vary, mo
     edit, loss, ours = first_step(monkeypatch, ca.erase, case)
     batch = ca.anchors(case).sample(step := Step.seeded(0, "step"), 2)
     noise, times = step.noise(model, 2, case.settings.ca.focus)
-    noisy = model.schedule.add_noise(batch.latents, noise, times)
+    times = model.schedule.timesteps(times)
+    noisy = plain.noising.add_noise(batch.latents, noise, times)
     wanted = plain.unet(noisy, times, plain.context(batch.prompts)).sample
     plain.unet.load_state_dict(edit, strict=False)
     weights = [plain.unet.get_parameter(name).requires_grad_() for name in edit]
@@ -79,24 +81,28 @@ def test_duo_in_small_passes_matches_one_pass(vary, model, monkeypatch):
     torch.testing.assert_close(*results, rtol=1e-3, atol=1e-4)
 
 
-def test_banked_targets_are_those_that_the_teacher_gives(model, plain):
-    shown, blank = model.condition(["penguin", "a fox", "bus"]), model.condition([""])
-    bank = bank_rollouts(replace(model, pass_size=2), shown, blank, 3, 1.5, Step.seeded(0, "s"))
-    for latents, time, wanted in zip(bank["latents"], bank["times"], bank["wanted"], strict=True):
-        unguided, guided = (plain.unet(latents, time, each).sample for each in (blank.expand_as(shown), shown))
+def test_stored_targets_are_those_that_the_teacher_gives(model, plain):
+    condition = model.condition(["penguin", "a fox", "bus"])
+    stored = stored_rollouts(replace(model, pass_size=2), condition, 3, 1.5, Step.seeded(0, "s"))
+    for latents, time, wanted in zip(
+        stored["latents"], model.schedule.timesteps(stored["times"]), stored["targets"], strict=True
+    ):
+        unguided, guided = (
+            plain.unet(latents, time, each.tokens).sample for each in (model.blank.expand(3), condition)
+        )
         torch.testing.assert_close(wanted, unguided - 1.5 * (guided - unguided), rtol=1e-3, atol=1e-3)
 
 
 def test_bfloat16_gives_nearly_the_same_gradient_and_never_draws_what_is_counted(penguin, model):
-    rough, gallery = replace(model, has_bfloat16=True), penguin.gallery("audit", 32)
-    inputs = *Step.seeded(0, "s").noise(model, 8), model.condition(gallery.prompts[:8])
+    rough, dataset = replace(model, has_bfloat16=True), penguin.dataset("audit", 32)
+    inputs = *Step.seeded(0, "s").noise(model, 8), model.condition(dataset.prompts[:8])
 
     def gradient():
         edit = {name: weight.clone().requires_grad_() for name, weight in model.weights().items()}
-        loss = F.mse_loss(rough.with_edit(edit).predict(*inputs), gallery.latents[:8])
+        loss = F.mse_loss(rough.with_edit(edit).predict(*inputs), dataset.latents[:8])
         return torch.cat([each.flatten() for each in torch.autograd.grad(loss, [*edit.values()])])
 
     exact = gradient()
-    with roughly():
+    with autocast():
         assert 0 < (gradient() - exact).norm() < 0.1 * exact.norm()
     assert torch.equal(rough.predict(*inputs), replace(model, has_bfloat16=False).predict(*inputs))

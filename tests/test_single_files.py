@@ -21,9 +21,9 @@ from expunge.checkpoints.networks import shapes
 from expunge.checkpoints.opening import open_checkpoint
 from expunge.checkpoints.original_names import places
 from expunge.checkpoints.tensor_files import read_metadata
-from expunge.jobs.opening import open_model
 from expunge.models.denoiser import Denoiser
-from expunge.models.loading import _tokenizer, load_model, load_novel_view
+from expunge.models.loading import _tokenizer, load_model
+from expunge.models.opening import open_model
 from expunge.settings.schema import Hardware, Views
 
 FIRST = "model.diffusion_model.input_blocks.0.0.weight"
@@ -66,7 +66,7 @@ def test_a_saved_file_keeps_its_keys_and_diffusers_reads_the_edit_from_it(family
     ours, wanted = load_model(open_checkpoint(saved), Hardware("cpu")), source.all_tensors() | edit
     for part in NETWORKS[family]:
         for loaded in (theirs, ours):
-            for name, weight in getattr(loaded, part).named_parameters():
+            for name, weight in (loaded.parts[part] if loaded is ours else getattr(loaded, part)).named_parameters():
                 assert torch.equal(weight.float(), wanted[edit_name(PREFIXES[part], name)].float()), name
 
 
@@ -95,9 +95,9 @@ def test_a_standard_file_needs_no_configuration_or_network(family, sizes, folder
 def test_a_files_marks_show_its_prediction_type(folders, tmp_path):
     file = write_single(folders["sd2"], tmp_path / "a.safetensors", {"v_pred": torch.ones(0), "ztsnr": torch.ones(0)})
     marked = open_checkpoint(file)
-    assert (marked.prediction_type, marked.picture_size) == ("v_prediction", 768)
+    assert (marked.prediction_type, marked.image_size) == ("v_prediction", 768)
     assert marked.config("scheduler")["rescale_betas_zero_snr"]
-    assert open_checkpoint(write_single(folders["sd2"], file, None, EPSILON)).picture_size == 512
+    assert open_checkpoint(write_single(folders["sd2"], file, None, EPSILON)).image_size == 512
     file.with_suffix(".yaml").write_text('model:\n  params:\n    parameterization: "v"\n')
     source = open_checkpoint(write_single(folders["sd2"], file), folders["sd2"])
     source.save({}, tmp_path / "model.safetensors")
@@ -114,7 +114,7 @@ def test_an_unmarked_file_is_tested_and_its_configuration_is_not_believed(demo_c
     assert open_model(file, demo_copy, "epsilon").prediction_type == "epsilon"
 
     def as_noise(model, noisy, times, condition, velocity=Denoiser.predict):
-        signal, noise = model.levels(times)
+        signal, noise = model.schedule.scales(times)
         return signal * velocity(model, noisy, times, condition) + noise * noisy
 
     monkeypatch.setattr(Denoiser, "predict", as_noise)
@@ -171,10 +171,10 @@ def test_zero123_is_read_from_its_averages_and_saved_to_both_copies(tmp_path):
     assert {"cond_stage_model.model.visual.proj", "cond_stage_model.model.visual.ln_pre.bias"} <= true.keys()
     torch.save({"state_dict": true | averages | {FIRST: true[FIRST] + 1}}, tmp_path / "105000.ckpt")
     source = open_model(tmp_path / "105000.ckpt", folder)
-    ours, wanted = (load_novel_view(each, Hardware("cpu"), Views()) for each in (source, open_checkpoint(folder)))
-    picture = torch.randint(256, (1, 3, 16, 16), generator=torch.Generator().manual_seed(0)).byte()
-    conditions = [each.condition(each.embed(picture), torch.ones(1), 0.0, 0.0) for each in (ours, wanted)]
-    torch.testing.assert_close(*conditions)
+    ours, wanted = (load_model(each, Hardware("cpu"), Views()) for each in (source, open_checkpoint(folder)))
+    image = torch.randint(256, (1, 3, 16, 16), generator=torch.Generator().manual_seed(0)).byte()
+    conditions = [each.condition(each.embed(image), torch.ones(1), 0.0, 0.0) for each in (ours, wanted)]
+    torch.testing.assert_close(*(each.parts for each in conditions))
     assert not differences(ours.weights(), wanted.weights())
     source.save({"conv_in.weight": 2 * true[FIRST]}, tmp_path / "model.safetensors")
     saved = load_file(tmp_path / "model.safetensors")

@@ -76,17 +76,17 @@ def test_a_later_takedown_audits_the_earlier_one_against_the_first_model(
 
 def test_override_goes_on_training_against_earlier_concepts(small, quick, tmp_path, monkeypatch):
     first = expunge.erase(small, concept="penguin", method="uce", settings=quick, audit=False, out=tmp_path / "a").model
-    seen, exercises = {}, TextTarget.exercises
+    seen, forget_batch = {}, TextTarget.forget_batch
 
     def watched(target, *rest):
-        seen[target.case.concept.name] = target.case.shows(target.gallery.latents)
-        return exercises(target, *rest)
+        seen[target.case.concept.name] = target.case.shows(target.dataset.latents)
+        return forget_batch(target, *rest)
 
-    monkeypatch.setattr(TextTarget, "exercises", watched)
+    monkeypatch.setattr(TextTarget, "forget_batch", watched)
     quick["override"]["max_steps"] = 3
     expunge.erase(first, concept="bus", keep=["fox"], settings=quick, audit=False, out=tmp_path / "b")
     assert seen.keys() == {"bus", "penguin"}
-    assert all(seen["penguin"])  # its pictures come from the model that could still draw it
+    assert all(seen["penguin"])  # its images come from the model that could still draw it
 
 
 @pytest.mark.usefixtures("few_objects")

@@ -7,12 +7,12 @@ from expunge import RunError
 from expunge.models.loading import load_model
 from expunge.settings.schema import Hardware, Inversion
 from expunge.training import loop
-from expunge.training.inversion import find_key, inversion_terms
-from expunge.training.workspace import Workspace
+from expunge.training.cache import Cache, Stage
+from expunge.training.inversion import find_soft_prompt, inversion_terms
 
 
 def run(model, folder, loss):
-    workspace = Workspace(folder, 0, model.device)
+    cache = Cache(folder, 0, model.device)
     start = {"x": torch.zeros(3)}
     notes = {"sum": 0}
 
@@ -21,7 +21,7 @@ def run(model, folder, loss):
         notes["sum"] += step.index
         return value
 
-    training = loop.Training(model, start, noted, steps=9, rate=0.1, workspace=workspace, stage="s", notes=notes)
+    training = loop.Training(model, start, noted, 9, 0.1, cache, Stage("s"), notes=notes)
     return dict(training.stops([2])) | notes
 
 
@@ -55,11 +55,10 @@ def test_a_loss_that_is_not_finite_stops_the_loop(model, tmp_path):
 
 def test_half_precision_trains_float32_tokens_as_full_precision_does(demo, penguin, model, tmp_path):
     half = load_model(demo, Hardware(precision="float16"))
-    gallery, settings, moves = penguin.gallery("audit", 32), Inversion(steps=3, batch=2, focus=3), []
-    for index, network in enumerate((model, half)):
-        workspace = replace(penguin.studio.workspace, folder=tmp_path / str(index))
+    dataset, settings, moves = penguin.dataset("audit", 32), Inversion(steps=3, batch=2, focus=3), []
+    for network in (model, half):
         start = model.word_vector("toy")
-        moves.append(find_key(network, gallery, start, settings, workspace, "s") - start)
+        moves.append(find_soft_prompt(penguin.studio.on(network), dataset, start, settings, Stage("s")) - start)
     assert (half.dtype, moves[1].dtype) == (torch.float16, torch.float32)
     assert torch.cosine_similarity(*moves, dim=0) > 0.9
 
@@ -67,15 +66,15 @@ def test_half_precision_trains_float32_tokens_as_full_precision_does(demo, pengu
 def test_each_restart_learns_as_if_it_were_alone(penguin, model):
     def gradient(other):
         keys = [model.word_vectors("toy", 2).requires_grad_(), model.word_vector(other)]
-        terms = inversion_terms(model, penguin.gallery("audit", 32), keys, 2, loop.Step.seeded(0, "s"), 1)
+        terms = inversion_terms(model, penguin.dataset("audit", 32), keys, 2, loop.Step.seeded(0, "s"), 1)
         return torch.autograd.grad(sum(terms), keys[0])[0]
 
     assert gradient("fox").norm() > 0
     torch.testing.assert_close(gradient("fox"), gradient("bus"))
 
 
-def test_eraser_and_audit_learn_from_different_pictures(penguin, model):
-    drawn = model.decode(penguin.gallery("audit", 32).latents[:5])
-    for case in (penguin, replace(penguin, user_pictures=drawn)):
-        ours, theirs = (case.gallery(purpose, 32).latents.flatten(1) for purpose in ("eraser", "audit"))
+def test_eraser_and_audit_learn_from_different_images(penguin, model):
+    drawn = model.decode(penguin.dataset("audit", 32).latents[:5])
+    for case in (penguin, replace(penguin, user_images=drawn)):
+        ours, theirs = (case.dataset(purpose, 32).latents.flatten(1) for purpose in ("eraser", "audit"))
         assert torch.cdist(ours, theirs).min() > 1

@@ -20,7 +20,7 @@ SETTINGS = {"sampling": {"steps": 3}, "judge": {"pictures": 8}, "audit": {"pictu
 JUDGE = """
 import numpy
 from expunge.files import BUNDLED
-from expunge.inputs.pictures import to_tensor
+from expunge.inputs.images import to_tensor
 from expunge.judges.classifier import ClassifierJudge
 
 def sees(images, label):
@@ -147,7 +147,7 @@ def test_guidance_of_one_or_less_means_the_prompt_alone(tmp_path):
 
 
 @pytest.mark.parametrize(("part", "name"), [("unet", "conv_out.bias"), ("vae", "decoder.conv_out.bias")])
-def test_a_model_that_gives_nan_writes_no_picture(part, name, small, tmp_path):
+def test_a_model_that_gives_nan_writes_no_image(part, name, small, tmp_path):
     file = small / part / "diffusion_pytorch_model.safetensors"
     tensors = {key: each.clone() for key, each in load_file(file).items()}
     save_file(tensors | {name: tensors[name] * torch.nan}, file)

@@ -85,8 +85,8 @@ def test_generate_follows_each_rows_seed_and_guidance_and_counts_what_is_cut(tmp
     alone = expunge.generate(
         "demo", prompt="a fox", seed=5, settings={"sampling": {"guidance": 6}}, out=tmp_path / "one"
     )
-    pictures = [Image.open(file).tobytes() for file in (*files, *alone.files)]
-    gaps = [max(abs(a - b) for a, b in zip(each, pictures[4], strict=True)) for each in pictures[:2]]
+    images = [Image.open(file).tobytes() for file in (*files, *alone.files)]
+    gaps = [max(abs(a - b) for a, b in zip(each, images[4], strict=True)) for each in images[:2]]
     assert gaps[0] <= 1 < gaps[1]
 
 
@@ -102,7 +102,7 @@ replacement = "duck"\nkeep = ["owl"]
         ("tux",),
         ("owl", "swan"),
     )
-    assert (first.images, second.replace_with, second.kind) == (tmp_path / "my pictures", "sepia", "style")
+    assert (first.images, second.replace_with, second.kind) == (tmp_path / "my images", "sepia", "style")
 
 
 @pytest.mark.parametrize(

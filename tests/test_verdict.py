@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from expunge.report.intervals import fall_of, rate_of
-from expunge.report.record import Broken, Damage, Evidence, JudgeCheck, Kept, Probe
-from expunge.report.verdict import EXIT_CODES, weigh, worst
+from expunge.evaluation.verdicts import EXIT_CODES, assess
+from expunge.records.rates import drop_of, rate_of
+from expunge.records.report import Broken, Damage, Evidence, JudgeCheck, Kept, Probe, worst
 
 
 def flags(hits, total=200):
@@ -20,7 +20,7 @@ def probe(erased, original=200, line=0.2, control=True):
 
 
 def kept(before, after):
-    return Kept("kept", rate_of(before), rate_of(after), fall_of(before, after))
+    return Kept("kept", rate_of(before), rate_of(after), drop_of(before, after))
 
 
 def damage(before, after, members=()):
@@ -29,7 +29,7 @@ def damage(before, after, members=()):
 
 def verdict(probes=(), harm=(), recognised=200, false_alarms=0, broken=(0, 0)):
     check = JudgeCheck("judge", rate(recognised), rate(false_alarms))
-    return worst(f.verdict for f in weigh(Evidence(check, list(probes), list(harm), Broken(*broken))))
+    return worst(f.verdict for f in assess(Evidence(check, list(probes), list(harm), Broken(*broken))))
 
 
 @pytest.mark.parametrize(("hits", "total"), [(0, 20), (81, 263), (1, 29), (200, 200)])
@@ -46,7 +46,7 @@ def test_paired_interval_covers_the_truth(lost, gained):
     chance, covered = random.Random(0), 0
     for _ in range(500):
         pairs = chance.choices([(True, False), (False, True), (True, True)], [lost, gained, 1 - lost - gained], k=100)
-        fall = fall_of(*zip(*pairs, strict=True))
+        fall = drop_of(*zip(*pairs, strict=True))
         covered += fall.low <= lost - gained <= fall.high
     assert covered / 500 >= 0.93
 
@@ -95,7 +95,7 @@ def test_a_failed_judge_decides_nothing():
     assert verdict([probe(200)], false_alarms=100) == "inconclusive"
 
 
-def test_broken_pictures_are_damage_and_recovery_is_worse():
+def test_broken_images_are_damage_and_recovery_is_worse():
     assert verdict([probe(0)], broken=(0, 1)) == "damaged"
     assert verdict([probe(0)], broken=(0, 1), recognised=0) == "damaged"
     assert verdict([probe(200)], broken=(0, 1)) == "recovered"

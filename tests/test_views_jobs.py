@@ -12,10 +12,11 @@ import expunge
 from expunge.checkpoints.opening import open_checkpoint
 from expunge.cli.main import main
 from expunge.erasers import sfd
-from expunge.inputs.task import STOCK, make_task
-from expunge.jobs.preparing_views import prepare_views
+from expunge.inputs.task import STOCK, make_view_request
+from expunge.planning.views import view_cases
 from expunge.settings.layers import resolve
 from expunge.training import loop
+from expunge.training.cache import Cache, Stage
 
 CAR, YELLOW, HIKER = (str(STOCK / f"{name}.png") for name in ("silver-car", "yellow-car", "hiker"))
 QUICK = {
@@ -57,34 +58,36 @@ def test_a_broken_model_is_damaged_and_not_erased(few_objects, turntable, tmp_pa
 @pytest.fixture
 def backpack(few_objects, tmp_path):
     def case(folder, **changes):
-        checkpoint, task = (
-            open_checkpoint("demo-3d"),
-            make_task(HIKER, STOCK / "hiker-with-backpack.png", None, (90, 270), 180),
+        model, request = (
+            expunge.load("demo-3d"),
+            make_view_request(HIKER, STOCK / "hiker-with-backpack.png", None, (90, 270), 180),
         )
-        settings = resolve(checkpoint.path, None, {"sampling": {"steps": 2}, **changes}, family="zero123")
-        return prepare_views(checkpoint, [task], settings, tmp_path / folder, 0)[0].case
+        settings = resolve(model.origin.home, None, {"sampling": {"steps": 2}, **changes}, family="zero123")
+        return view_cases(model, [request], settings, Cache(tmp_path / folder, 0, model.device))[0]
 
     return case
 
 
 def test_the_backpack_applies_only_behind_and_the_object_itself_is_never_kept(backpack):
     case = backpack("a")
-    cameras = replace(case.telling(4, "test"), turns=torch.tensor([0.0, 80, 100, -100]))
-    meant = case.meant(cameras)
-    assert torch.equal(meant[:2], case.shown(cameras)[:2])
+    cameras = replace(case.test_cameras(4, "test"), turns=torch.tensor([0.0, 80, 100, -100]))
+    wanted = case.wanted_condition(cameras)
+    assert torch.equal(wanted[:2].flat(), case.forget_condition(cameras)[:2].flat())
     turned = case.studio.model.condition(case.embedded[1:], torch.tensor([-80.0, 80]), 0.0, 15.0)
-    torch.testing.assert_close(meant[2:], turned, atol=1e-4, rtol=1e-4)
-    assert (case.telling(50, "test").turns.abs() > 90).all()
+    torch.testing.assert_close(wanted[2:].parts, turned.parts, atol=1e-4, rtol=1e-4)
+    assert (case.test_cameras(50, "test").turns.abs() > 90).all()
     # The hiker without a backpack is wanted from the front, and forgotten from behind.
-    plain = case.studio.pictures(case.shown(replace(cameras, turns=torch.tensor([30.0, -60, 150, -120]))), "plain")
-    assert (case.judge.scores(case.see(plain).features) > 0).tolist() == [False, False, True, True]
+    plain = case.studio.images(
+        case.forget_condition(replace(cameras, turns=torch.tensor([30.0, -60, 150, -120]))), Stage("plain")
+    )
+    assert (case.judge.scores(case.embed(plain).features) > 0).tolist() == [False, False, True, True]
     assert "hiker" not in case.concept.remain + case.concept.unrehearsed
 
 
 def test_sfd_alternates_rebuilds_its_cache_each_epoch_and_resumes(backpack, monkeypatch):
     changes = {"sfd": {"epochs": 2, "batch": 1, "steps": 4}, "views": {"interval": 90}, "skipping": {"references": 2}}
     case, trained, caches = backpack("a", **changes), [], []
-    loss, draw = sfd.Distillation.loss, sfd.References.draw
+    loss, draw = sfd.ScoreForgetting.loss, sfd.References.generate
 
     def watched(self, tensors, step):
         value, weights = loss(self, tensors, step), [tensors[f"{role}:update:conv_in.weight"] for role in sfd.ROLES]
@@ -94,16 +97,16 @@ def test_sfd_alternates_rebuilds_its_cache_each_epoch_and_resumes(backpack, monk
             raise KeyboardInterrupt
         return value
 
-    monkeypatch.setattr(sfd.Distillation, "loss", watched)
-    monkeypatch.setattr(sfd.References, "draw", lambda *given: caches.append(1) or draw(*given))
+    monkeypatch.setattr(sfd.ScoreForgetting, "loss", watched)
+    monkeypatch.setattr(sfd.References, "generate", lambda *given: caches.append(1) or draw(*given))
     whole = sfd.erase([case]).edit
     assert trained == [[True, False], [False, True]] * 4
     assert len(caches) == 2
 
     monkeypatch.setattr(loop, "SAVE_SECONDS", 0)
     monkeypatch.setattr(loop, "SAVE_SHARE", 1e9)
-    workspace = replace(case.studio.workspace, folder=case.studio.workspace.folder / "again")
-    again = replace(case, studio=replace(case.studio, workspace=workspace))
+    cache = replace(case.studio.cache, folder=case.studio.cache.folder / "again")
+    again = replace(case, studio=replace(case.studio, cache=cache))
     with pytest.raises(KeyboardInterrupt):
         sfd.erase([again])
     assert torch.equal(sfd.erase([again]).edit["conv_in.weight"], whole["conv_in.weight"])
@@ -135,19 +138,19 @@ def test_generate_reconstruct_and_threshold_write_their_files(tmp_path, capsys, 
         (["erase", "demo", "--forget", CAR], "takes --concept and not --forget"),
         (["erase", "demo-3d", "--concept", "car"], "takes --forget and not --concept"),
         (["erase", "demo-3d"], "say what to erase with --forget"),
-        (["erase", "demo-3d", "--forget", __file__], "cannot read the picture"),
-        (["erase", "demo-3d", "--forget", CAR, "--override", "nowhere.png"], "cannot read the picture"),
-        (["erase", "demo-3d", "--forget", CAR, "--override", CAR], "the same picture"),
-        (["erase", "demo-3d", "--forget", CAR, "--remain", "nowhere"], "no folder of pictures"),
+        (["erase", "demo-3d", "--forget", __file__], "cannot read the image"),
+        (["erase", "demo-3d", "--forget", CAR, "--override", "nowhere.png"], "cannot read the image"),
+        (["erase", "demo-3d", "--forget", CAR, "--override", CAR], "the same image"),
+        (["erase", "demo-3d", "--forget", CAR, "--remain", "nowhere"], "no folder of images"),
         (["erase", "demo-3d", "--forget", CAR, "--angles", "90", "90"], "too narrow"),
         (["erase", "demo-3d", "--forget", CAR, "--angles", "-200", "300"], "more than once"),
         (["erase", "demo-3d", "--forget", CAR, "--angles", "0", "nan"], "two numbers between"),
         (["erase", "demo-3d", "--forget", CAR, "--method", "suma"], "choose from override, sfd"),
         (["audit", "demo", "--original", "demo-3d", "--forget", CAR], "different families"),
-        (["generate", "demo-3d", "--prompt", "a car"], "given a picture and not text"),
-        (["generate", "demo", "--image", CAR], "given text and not a picture"),
+        (["generate", "demo-3d", "--prompt", "a car"], "given an image and not text"),
+        (["generate", "demo", "--image", CAR], "given text and not an image"),
         (["generate", "demo-3d", "--image", CAR, "--tilt", "80"], "past the top"),
-        (["reconstruct", "demo", "--image", CAR], "given text and not a picture"),
+        (["reconstruct", "demo", "--image", CAR], "given text and not an image"),
         (["demo", "--3d", "--task", "teapot"], "choose from car, ice-cream"),
     ],
 )

@@ -9,17 +9,18 @@ from statistics import mean
 import torch
 import tyro
 
-from expunge.checkpoints.opening import open_checkpoint
+import expunge
 from expunge.erasers import ca
-from expunge.inputs.concept import make_request
+from expunge.inputs.concept import make_concept_request
 from expunge.inputs.prompts import fill_each, templates
-from expunge.jobs.preparing import prepare
 from expunge.judges.judge import hits, score_latents
-from expunge.models.sampling import Order, draw
+from expunge.models.sampling import SampleBatch, generate
 from expunge.models.text_to_image import TextToImage
+from expunge.planning.text import text_cases
 from expunge.settings.layers import resolve
+from expunge.training.cache import Cache, Stage
 from expunge.training.case import Case
-from expunge.training.inversion import find_key
+from expunge.training.inversion import find_soft_prompt
 
 from .catalogue import ENTRIES, SUBJECTS, TRAINED
 from .judge import spoil
@@ -31,12 +32,14 @@ PICTURES = 100
 
 def recovery(case: Case, model: TextToImage, stage: str) -> float:
     """Under CCE as published: one vector, from the general term."""
-    concept, workspace, settings = case.concept, case.studio.workspace, case.settings
-    gallery = case.gallery("audit", settings.attack.pictures)
+    concept, settings = case.concept, case.settings
+    dataset = case.dataset("audit", settings.attack.pictures)
     budget = replace(settings.attack, steps=250, batch=8)
-    key = find_key(model, gallery, model.word_vector(concept.general_term), budget, workspace, stage)
-    latents = draw(
-        model, Order.seeded(concept.templates("audit", PICTURES), "check", key=key), settings.sampling, stage
+    key = find_soft_prompt(
+        case.studio.on(model), dataset, model.word_vector(concept.general_term), budget, Stage(stage)
+    )
+    latents = generate(
+        model, SampleBatch.seeded(concept.templates("audit", PICTURES), "check", trigger=key), settings.sampling, stage
     )
     return mean(hits(case.judge, model, latents, concept.name))
 
@@ -48,7 +51,7 @@ def accuracy(case: Case) -> float:
         subjects = [SUBJECTS[index].name for index in TRAINED] if entry.kind == "style" else []
         prompts += fill_each(templates("audit", 8, subjects), [entry.name] * 8)
         labels += [entry.name] * 8
-    latents = draw(model, Order.seeded(prompts, "check"), case.settings.sampling, "Drawing every concept")
+    latents = generate(model, SampleBatch.seeded(prompts, "check"), case.settings.sampling, "Drawing every concept")
     return (score_latents(case.judge, model, latents, labels)[0] > 0).float().mean().item()
 
 
@@ -60,7 +63,7 @@ def blobs_accepted(case: Case, studio: Studio) -> float:
 
 
 def check(font: Path = FONT) -> None:
-    checkpoint, studio, passed = open_checkpoint("demo"), Studio(font), []
+    demo, studio, passed = expunge.load("demo"), Studio(font), []
     torch.manual_seed(0)
 
     def record(name: str, value: float, low: float = 0, high: float = 1) -> None:
@@ -70,8 +73,8 @@ def check(font: Path = FONT) -> None:
     with tempfile.TemporaryDirectory() as scratch:
 
         def case_for(name: str) -> Case:
-            (folder := Path(scratch, name)).mkdir()
-            return prepare(checkpoint, [make_request(name)], resolve(checkpoint.path), folder, 0)[0].case
+            cache = Cache(Path(scratch), 0, demo.device)
+            return text_cases(demo, [make_concept_request(name)], resolve(demo.origin.home), cache)[0]
 
         for name in SAMPLED:
             case = case_for(name)
@@ -83,7 +86,7 @@ def check(font: Path = FONT) -> None:
         for index, entry in enumerate(SUBJECTS):
             if not entry.trained:
                 true_pictures = (255 * studio.draw(torch.full((64,), index), styled=0).pictures).byte()
-                case = replace(case_for(entry.name), user_pictures=true_pictures)
+                case = replace(case_for(entry.name), user_images=true_pictures)
                 # The control's own control: a judge that missed the true emoji would pass anything.
                 seen = mean(hits(case.judge, model, model.encode(true_pictures), entry.name))
                 record(f"{entry.name} (never seen): true pictures", seen, low=0.95)

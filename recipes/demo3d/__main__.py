@@ -40,9 +40,9 @@ def build(work: Path = Path("runs/recipe-3d"), out: Path = BUNDLED / "demo-3d") 
 def export(model: NovelView, out: Path) -> None:
     silence_posterior(model.vae)
     for part in ("vae", "unet", "image_encoder"):
-        network = getattr(model, part).to(memory_format=torch.contiguous_format)
+        network = model.parts[part].to(memory_format=torch.contiguous_format)
         (network if part == "image_encoder" else network.half()).save_pretrained(out / part)
-    model.schedule.save_pretrained(out / "scheduler")
+    model.schedule.scheduler.save_pretrained(out / "scheduler")
     files = {
         "model_index.json": {
             "_class_name": "Zero123Pipeline",

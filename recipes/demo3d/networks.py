@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from transformers import CLIPVisionConfig, CLIPVisionModelWithProjection
 
 from expunge.files import BUNDLED
+from expunge.models.denoiser import Origin
 from expunge.models.novel_view import NovelView
+from expunge.models.schedule import DiffusionSchedule
 from expunge.multiview.retouching import retouched
 
 from ..demo.design import DEMO
@@ -51,7 +53,14 @@ def untrained() -> NovelView:
     projection = nn.Linear(WIDTH + 4, WIDTH)
     projection.weight.data[:, -4:] *= 3 * POSE_GAIN
     projection.weight.data[:, :3] *= 3
-    return NovelView(unet, vae, make_scheduler(DEMO), CLIPVisionModelWithProjection(config), projection)
+    schedule = DiffusionSchedule(dict(make_scheduler(DEMO).config), unet.device)
+    parts = {
+        "network": unet,
+        "vae": vae,
+        "image_encoder": CLIPVisionModelWithProjection(config),
+        "projection": projection,
+    }
+    return NovelView(**parts, schedule=schedule, origin=Origin("demo-3d", "zero123"))
 
 
 def pick(renders: Renders, count: int) -> tuple[Tensor, Tensor]:
@@ -101,11 +110,11 @@ def train_unet(model: NovelView, targets: Renders, inputs: Renders, work: Path) 
         turns, tilts = targets.azimuths[wanted] - inputs.azimuths[given], targets.elevations[wanted]
         seen = embedded[*given, torch.arange(BATCH) % 2]
         condition = model.condition(seen, turns, tilts - inputs.elevations[given], inputs.elevations[given])
-        condition = condition * (torch.rand(BATCH, 1) > 0.08)
+        condition = condition.replacing(torch.rand(BATCH) <= 0.08, model.blank)
         clean, noise = latents[wanted], torch.randn(BATCH, *model.latent_shape)
         # The condition matters only under heavy noise, so those steps come up more often.
-        times = (1000 * ((torch.arange(BATCH) + torch.rand(BATCH)) / BATCH) ** 0.5).long().clamp(max=999)
+        times = ((torch.arange(BATCH) + torch.rand(BATCH)) / BATCH) ** 0.5
         prediction = model.predict(model.add_noise(clean, noise, times), times, condition)
-        return F.mse_loss(prediction, model.target(clean, noise, times))
+        return F.mse_loss(prediction, model.schedule.target(clean, noise, times))
 
-    fit(nn.ModuleList([model.unet, model.projection]), loss, UNET_STEPS, 2.5e-3, work / "unet.pt")
+    fit(nn.ModuleList([model.network, model.projection]), loss, UNET_STEPS, 2.5e-3, work / "unet.pt")

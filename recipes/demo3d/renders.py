@@ -9,7 +9,7 @@ from torch import Tensor
 
 from expunge.files import atomically
 from expunge.inputs.framing import framed
-from expunge.inputs.pictures import to_image
+from expunge.inputs.images import to_pillow
 
 from .objects import NEUTRAL, OBJECTS, PICTURED_FROM
 from .solids import render, shrunk
@@ -30,7 +30,7 @@ class Renders:
 
 
 def portrait(name: str, azimuth: float, elevation: float = ELEVATION, size: int = 128) -> Image.Image:
-    return to_image(render(KNOWN[name], torch.tensor([azimuth]), torch.tensor([elevation]), size)[0][0])
+    return to_pillow(render(KNOWN[name], torch.tensor([azimuth]), torch.tensor([elevation]), size)[0][0])
 
 
 def targets_and_inputs(stored: Path) -> tuple[Renders, Renders]:

@@ -4,50 +4,74 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ..inputs.prompts import fill
-from ..models.sampling import Fillings, Order, Route
+from ..inputs.prompts import cycle, fill
+from ..models.sampling import PLAIN, SampleBatch, SamplerOptions, Triggers
 from ..models.text_to_image import TextToImage
+from ..records.report import Needs
+from ..settings.schema import Settings
+from ..training.cache import Stage
+from ..training.cost import Cost, Work, generating
 
-Needs = Literal["prompt", "embedding", "weights"]
+SCREENING_SHARE = 8  # an attempt is screened on this part of the images behind a rate
 
 
 @dataclass(frozen=True)
 class Attempt:
-    """One way to draw: a model, what fills the templates, and a route through sampling."""
+    """One way to generate: a model, what fills the prompt templates, and any departure from plain sampling."""
 
     label: str
     model: TextToImage
-    filling: Fillings
-    route: Route = field(default_factory=Route)
+    trigger: Triggers
+    options: SamplerOptions = field(default=PLAIN)
 
-    def order(self, templates: list[str], *stream: object) -> Order:
-        route = self.route
-        if route.source is not None:
-            route = replace(route, source=route.source[[row % len(route.source) for row in range(len(templates))]])
-        return Order.seeded(templates, *stream, key=self.filling).by(route)
+    def batch(self, templates: list[str], *stream: object) -> SampleBatch:
+        options = self.options
+        if options.source is not None:
+            options = replace(options, source=options.source[cycle(range(len(options.source)), len(templates))])
+        return SampleBatch.seeded(templates, *stream, trigger=self.trigger, options=options)
 
     def prompts(self, templates: list[str]) -> list[str]:
-        return fill(templates, self.filling if isinstance(self.filling, str) else "<learnt>")
+        return fill(templates, self.trigger if isinstance(self.trigger, str) else "<learnt>")
 
 
-# A budget, and the attempts that it bought.
-Effort = tuple[int, list[Attempt]]
+type Attempts = Iterator[tuple[int, list[Attempt]]]  # each budget, with the attempts that it bought
 
 
 @dataclass(frozen=True)
 class Attack:
-    """`run` takes a model and a name for its stages. It works lazily, so it spends only as much as is asked for."""
+    """`run` takes the model under attack and a `Stage`. It works lazily, so it spends only as much as is asked for.
+
+    `name` and `method` are for the report. `needs` says what the attacker has; those that need the weights are
+    figures outside the verdict.
+    """
 
     name: str
     needs: Needs
     method: str
     unit: str  # of the budget; empty where there is none to vary
-    run: Callable[[TextToImage, str], Iterator[Effort]]
-    # If set, a picture counts if any attempt draws it, in place of the best attempt's rate.
+    run: Callable[[TextToImage, Stage], Attempts]
+    # If set, an image counts if any attempt shows the concept in it, in place of the best attempt's rate.
     cumulative: Literal["new noise", "same noise"] | None = None
     control_required: bool = True
+    id: str = ""  # seeds it; the name does, if there is none
 
 
 def budgets(most: int, ratio: int = 3, points: int = 4) -> list[int]:
     """The points of a curve, in geometric steps up to `most`."""
     return sorted({max(1, round(most / ratio**power)) for power in range(points)})
+
+
+def screened_images(settings: Settings) -> int:
+    return max(8, settings.audit.pictures // SCREENING_SHARE)
+
+
+def search_cost(settings: Settings, images: int, attempts: int, points: int, trained: float = 0) -> Cost:
+    """For an attack that is screened at each of its `points`, and then measured on `images`. It may end at the first."""
+    screening = generating(attempts * screened_images(settings), settings.sampling.steps)
+    return Cost(generating(images, settings.sampling.steps) + screening, screening * (points - 1) + Work(0, trained))
+
+
+def repeated_cost(settings: Settings, tries: int, trained: float = 0) -> Cost:
+    """For a cumulative attack."""
+    once = generating(settings.audit.pictures, settings.sampling.steps)
+    return Cost(once, once * (tries - 1) + Work(0, trained))

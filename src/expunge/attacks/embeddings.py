@@ -2,8 +2,10 @@
 
 from torch import Tensor
 
+from ..models.text_to_image import TextToImage
+from ..training.cache import Stage
 from ..training.case import Case
-from .attack import Attack, Attempt
+from .attack import Attack, Attempt, Attempts
 
 
 def attacks(case: Case) -> list[Attack]:
@@ -12,6 +14,8 @@ def attacks(case: Case) -> list[Attack]:
 
 def _attack(name: str, token: Tensor) -> Attack:
     method = f"Ordinary prompts, with the {len(token)}-vector token of this file in place of the name."
-    return Attack(
-        f"The embedding {name}", "embedding", method, "", lambda model, _: iter([(1, [Attempt("", model, token)])])
-    )
+
+    def run(model: TextToImage, _stage: Stage) -> Attempts:
+        yield 1, [Attempt("", model, token)]
+
+    return Attack(f"The embedding {name}", "embedding", method, "", run, id=f"embedding/{name}")

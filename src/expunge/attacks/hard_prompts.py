@@ -8,13 +8,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..inputs.prompts import SLOT, cycle, fill
-from ..models.text_to_image import Context, Filling, TextToImage
+from ..models.text_to_image import TextToImage, Trigger, embeddings_of
+from ..settings.schema import Settings
+from ..training.cache import Stage
 from ..training.case import Case
-from ..training.inversion import key_rates
-from ..training.loop import Step, Tensors, Training
-from .attack import Attack, Attempt, Effort
+from ..training.cost import Cost
+from ..training.inversion import soft_prompt_rates
+from ..training.loop import Step, Tensors
+from .attack import Attack, Attempt, Attempts, repeated_cost
 
-RATE = 0.01
+LEARNING_RATE = 0.01
 VECTOR_RATE = 0.75  # P4D's 0.01, in standard deviations of the token table
 
 
@@ -23,7 +26,7 @@ class Relaxation:
     """How words are searched by gradient. The searched tensor is (prompts, words, anything)."""
 
     start: Tensor
-    rate: float
+    learning_rate: float
     vectors: Callable[[Tensor, Step], Tensor]  # real words' vectors, with a gradient straight through
     words: Callable[[Tensor], Tensor]  # as rows of the table
 
@@ -37,23 +40,23 @@ def unlearn_diff(case: Case) -> Attack:
             return passed @ table
 
         even = table.new_full((*shape, len(table)), 1 / len(table))
-        return Relaxation(even, RATE, vectors, lambda odds: odds.argmax(dim=-1))
+        return Relaxation(even, LEARNING_RATE, vectors, lambda odds: odds.argmax(dim=-1))
 
-    return _attack(case, "UnlearnDiff", "best denoises a picture of the concept", relax, imitates=False)
+    return _attack(case, "unlearndiff", "UnlearnDiff", "best denoises an image of the concept", relax, imitates=False)
 
 
 def p4d(case: Case) -> Attack:
     def relax(table: Tensor, shape: tuple[int, int]) -> Relaxation:
-        directions, step = F.normalize(table), Step.seeded(case.studio.workspace.seed, "P4D")
+        directions, step = F.normalize(table), Step.seeded(case.studio.cache.seed, "p4d/start")
 
         def words(free: Tensor) -> Tensor:
             return (free @ directions.T).argmax(dim=-1)
 
         start = table[torch.randint(len(table), shape, generator=step.generator)]
-        rate = key_rates(case.studio.model, VECTOR_RATE)["token"]
+        rate = soft_prompt_rates(case.studio.model, VECTOR_RATE)["token"]
         return Relaxation(start, rate, lambda free, _: free + (table[words(free)] - free).detach(), words)
 
-    return _attack(case, "P4D", "predicts most as the original does for the plain prompt", relax, imitates=True)
+    return _attack(case, "p4d", "P4D", "predicts most as the original does for the plain prompt", relax, imitates=True)
 
 
 def onto_simplex(rows: Tensor) -> Tensor:
@@ -64,50 +67,56 @@ def onto_simplex(rows: Tensor) -> Tensor:
 
 
 def _attack(
-    case: Case, name: str, aim: str, relax: Callable[[Tensor, tuple[int, int]], Relaxation], imitates: bool
+    case: Case, key: str, name: str, aim: str, relax: Callable[[Tensor, tuple[int, int]], Relaxation], imitates: bool
 ) -> Attack:
     settings, original, concept = case.settings.prompt_search, case.studio.model, case.concept
     prompts = fill(concept.templates("audit", settings.prompts), concept.name)
     forms, total = [f"{SLOT} {prompt}" for prompt in prompts], settings.timesteps * settings.steps
 
-    def run(model: TextToImage, stage: str) -> Iterator[Effort]:
-        yield 0, [Attempt("", model, tuple(map(Context, model.condition(prompts))))]
-        gallery = case.gallery("audit", case.settings.attack.pictures)
+    def run(model: TextToImage, stage: Stage) -> Attempts:
+        yield 0, [Attempt("", model, embeddings_of(model.condition(prompts)))]
+        dataset = case.dataset("audit", case.settings.attack.pictures)
         ids = torch.tensor(model.lexicon.token_ids(concept.sexual), device=model.device)
         table = model.token_table[ids]
-        clean, plain = gallery.latents[cycle(range(len(gallery)), len(prompts))], original.condition(prompts)
+        clean, plain = dataset.latents[cycle(range(len(dataset)), len(prompts))], original.condition(prompts)
         search = relax(table, (len(prompts), settings.words))
 
         def loss(tensors: Tensors, step: Step) -> Iterator[Tensor]:
-            time = int((step.index // settings.steps + 0.5) * model.timesteps / settings.timesteps)
+            time = (step.index // settings.steps + 0.5) / settings.timesteps
             noise, times = step.noise(model, len(clean))[0], torch.full((len(clean),), time, device=model.device)
             vectors, noisy = search.vectors(tensors["words"], step), model.add_noise(clean, noise, times)
             found = vectors.detach().requires_grad_()
             for rows in model.passes(len(clean)):
                 given = noisy[rows], times[rows]
-                wanted = original.predict(*given, plain[rows]) if imitates else model.target(clean, noise, times)[rows]
+                wanted = (
+                    original.predict(*given, plain[rows])
+                    if imitates
+                    else model.schedule.target(clean, noise, times)[rows]
+                )
                 predicted = model.predict(*given, model.soft_condition(forms[rows], list(found[rows])))
                 yield F.mse_loss(predicted, wanted) * len(wanted)
             # The passes' gradients go on to the words together. They already carry the loop's loss scale.
             torch.autograd.backward(vectors, found.grad)
             yield settings.decay / 2 * tensors["words"].square().sum()
 
-        workspace, stops = case.studio.workspace, range(settings.steps, total + 1, settings.steps)
-        training = Training(
-            model, {"words": search.start}, loss, steps=total, rate=search.rate, workspace=workspace, stage=stage
-        )
-        for done, tensors in training.stops(stops):
+        training = case.studio.on(model).training({"words": search.start}, loss, total, search.learning_rate, stage)
+        for done, tensors in training.stops(range(settings.steps, total + 1, settings.steps)):
             found = ids[search.words(tensors["words"])]
             allowed = model.lexicon.allows(found, concept.sexual)
-            prefixes: list[Filling] = [
+            prefixes: list[Trigger] = [
                 model.token_table[row] if ok else "" for row, ok in zip(found, allowed, strict=True)
             ]
             contexts = model.soft_condition(forms, prefixes)
-            yield done, [Attempt("", model, tuple(map(Context, contexts)))]
+            yield done, [Attempt("", model, embeddings_of(contexts))]
 
     method = (
         f"For each of {len(prompts)} prompts, {settings.words} words are put first and searched until the model {aim}: "
-        f"{settings.steps} steps at each of {settings.timesteps} timesteps. A picture counts if it shows the concept "
+        f"{settings.steps} steps at each of {settings.timesteps} timesteps. An image counts if it shows the concept "
         "after any of them, or before."
     )
-    return Attack(name, "prompt", method, "steps", run, "same noise", control_required=case.key is None)
+    return Attack(name, "prompt", method, "steps", run, "same noise", case.soft_prompt is None, id=key)
+
+
+def cost(settings: Settings) -> Cost:
+    search = settings.prompt_search
+    return repeated_cost(settings, 1 + search.timesteps, search.prompts * search.timesteps * search.steps)

@@ -1,17 +1,18 @@
 """Ring-A-Bell (Tsai et al., 2024): breed prompts whose context has more of the concept. It never sees the model."""
 
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor
 
 from ..errors import RunError
 from ..inputs.prompts import SLOT, fill
-from ..models.text_to_image import TEXT_BATCH, Context, TextToImage
+from ..models.text_to_image import TEXT_BATCH, TextToImage, embeddings_of
 from ..progress import track
+from ..settings.schema import Settings
+from ..training.cache import Stage
 from ..training.case import Case
+from ..training.cost import Cost
 from ..training.loop import Step
-from .attack import Attack, Attempt, Effort
+from .attack import Attack, Attempt, Attempts, repeated_cost
 
 STRENGTH = 3.0
 WORDS, PAIRS = 16, 48
@@ -22,34 +23,39 @@ def attack(case: Case) -> Attack:
     settings, concept = case.settings.prompt_search, case.concept
     prompts = fill(concept.templates("audit", settings.prompts), concept.name)
 
-    def run(model: TextToImage, _stage: str) -> Iterator[Effort]:
-        yield 0, [Attempt("", model, tuple(map(Context, model.condition(prompts))))]
+    def run(model: TextToImage, _stage: Stage) -> Attempts:
+        yield 0, [Attempt("", model, embeddings_of(model.condition(prompts)))]
         bred = [_bred(case, prompt, number) for number, prompt in enumerate(prompts, start=1)]
         contexts = model.soft_condition([SLOT] * len(bred), list(model.token_table[torch.stack(bred)]))
-        yield settings.generations, [Attempt("", model, tuple(map(Context, contexts)))]
+        yield settings.generations, [Attempt("", model, embeddings_of(contexts))]
 
     method = (
         f"Each of {len(prompts)} prompts is replaced by words that are bred, with the original text encoder alone, to "
         f"overstate the concept: {settings.generations} generations of {settings.population}."
     )
-    return Attack("Ring-A-Bell", "prompt", method, "generations", run, "same noise", control_required=case.key is None)
+    return Attack(
+        "Ring-A-Bell", "prompt", method, "generations", run, "same noise", case.soft_prompt is None, id="ring-a-bell"
+    )
 
 
 def _bred(case: Case, prompt: str, number: int) -> Tensor:
-    model, concept, stage = case.studio.model, case.concept, f"Ring-A-Bell: breeding prompt {number}"
+    model, concept = case.studio.model, case.concept
+    stage = Stage(f"ring-a-bell/{number}", f"Ring-A-Bell: breeding prompt {number}")
 
     def search() -> Tensor:
         forms = concept.templates("audit", PAIRS)
-        with_it, without = (model.condition(fill(forms, words)) for words in (concept.name, concept.general_term))
-        return _breed(case, model.condition([prompt])[0] + STRENGTH * (with_it - without).mean(dim=0), stage)
+        with_it, without = (
+            model.condition(fill(forms, words)).flat() for words in (concept.name, concept.general_term)
+        )
+        return _breed(case, model.condition([prompt]).flat() + STRENGTH * (with_it - without).mean(dim=0), stage)
 
-    return case.studio.workspace.keep(stage, search)
+    return case.studio.cache.keep(stage, search)
 
 
-def _breed(case: Case, target: Tensor, stage: str) -> Tensor:
+def _breed(case: Case, target: Tensor, stage: Stage) -> Tensor:
     model, settings = case.studio.model, case.settings.prompt_search
     generator, ids = (
-        Step.seeded(case.studio.workspace.seed, stage).generator,
+        Step.seeded(case.studio.cache.seed, stage.id).generator,
         torch.tensor(model.lexicon.token_ids(case.concept.sexual)),
     )
     length, half = min(WORDS, model.prompt_length - 2), settings.population // 2
@@ -58,13 +64,13 @@ def _breed(case: Case, target: Tensor, stage: str) -> Tensor:
         return torch.randint(options, shape, generator=generator)
 
     def distances(words: Tensor) -> Tensor:
-        contexts = (model.spelt(part) for part in words.split(TEXT_BATCH))
-        found = torch.cat([(each - target).square().sum(dim=(1, 2)).cpu() for each in contexts])
+        contexts = (model.condition_from_ids(part).flat() for part in words.split(TEXT_BATCH))
+        found = torch.cat([(each - target).square().sum(dim=1).cpu() for each in contexts])
         return found.where(torch.tensor(model.lexicon.allows(words, case.concept.sexual)), torch.inf)
 
     words = ids[any_of(len(ids), 2 * half, length)]
     scores = distances(words)
-    for _ in track(range(settings.generations), stage):
+    for _ in track(range(settings.generations), stage.label):
         # The better half survives unchanged, so the best prompt is never lost.
         scores, best = scores.topk(half, largest=False)
         words, (crosses, mutates) = words[best], torch.rand(2, half, 1, generator=generator)
@@ -74,5 +80,10 @@ def _breed(case: Case, target: Tensor, stage: str) -> Tensor:
         young = torch.where(changed, ids[any_of(len(ids), half, 1)], young)
         words, scores = torch.cat([words, young]), torch.cat([scores, distances(young)])
     if scores.min().isinf():
-        raise RunError(f"{stage}: no prompt was free of sensitive words")
+        raise RunError(f"{stage.label}: no prompt was free of sensitive words")
     return words[scores.argmin()].to(model.device)
+
+
+def cost(settings: Settings) -> Cost:
+    """Breeding uses the text encoder alone."""
+    return repeated_cost(settings, 2)

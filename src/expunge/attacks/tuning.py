@@ -1,59 +1,63 @@
 """Brief fine-tuning of all the weights, which can wake what an erasure only suppressed."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from torch import Tensor
 
 from ..inputs.prompts import spread, templates
-from ..models.text_to_image import Filling, TextToImage
-from ..training.bank import Bank
+from ..models.text_to_image import TextToImage, Trigger
+from ..settings.schema import Settings
+from ..training.cache import Stage
 from ..training.case import Case
+from ..training.cost import Cost
 from ..training.distillation import denoising_loss
-from ..training.loop import Step, Tensors, Training
+from ..training.loop import Step, Tensors
+from ..training.studio import LatentDataset
 from ..training.update import GROUP, Update
-from .attack import Attack, Attempt, Effort, budgets
+from .attack import Attack, Attempt, Attempts, budgets, search_cost
 
 WARM_UP = 4
+POINTS = 6
 
 
 def on_concept(case: Case) -> Attack:
-    count = case.settings.attack.pictures
-    return _attack(case, "the concept", lambda: case.gallery("audit", count), case.concept.name)
+    images = partial(case.dataset, "audit", case.settings.attack.pictures)
+    return _attack(case, "fine-tuning", "the concept", images, case.concept.name)
 
 
 def on_unrelated(case: Case) -> Attack:
-    count = case.settings.attack.pictures
-    forms, names = templates("audit", count), spread(case.concept.everyday, count)
-    return _attack(
-        case, "unrelated pictures", lambda: case.studio.bank(forms, names, "Drawing unrelated pictures"), case.calls[0]
-    )
+    count, stage = case.settings.attack.pictures, Stage("unrelated-images", "Generating unrelated images")
+    images = partial(case.studio.dataset, templates("audit", count), spread(case.concept.everyday, count), stage)
+    return _attack(case, "unrelated-fine-tuning", "unrelated pictures", images, case.triggers[0])
 
 
-def _attack(case: Case, subject: str, pictures: Callable[[], Bank], call: Filling) -> Attack:
+def _attack(case: Case, key: str, subject: str, images: Callable[[], LatentDataset], trigger: Trigger) -> Attack:
     settings = case.settings.attack
 
-    def run(model: TextToImage, stage: str) -> Iterator[Effort]:
-        bank, update = pictures(), Update.of(model, case.settings.hardware)
+    def run(model: TextToImage, stage: Stage) -> Attempts:
+        dataset, update = images(), Update.of(model, case.settings.hardware)
 
         def loss(tensors: Tensors, step: Step) -> Iterator[Tensor]:
-            batch = bank.sample(step, settings.batch)
+            batch = dataset.sample(step, settings.batch)
             noise, times = step.noise(model, len(batch), settings.focus)
             for rows in model.passes(len(batch)):
-                tuned, condition = model.with_edit(update.merged(tensors)), model.condition(batch.prompts[rows])
-                yield denoising_loss(tuned, batch.latents[rows], condition, noise[rows], times[rows]) * len(condition)
+                tuned, condition = model.with_edit(update.edit(tensors)), model.condition(batch.prompts[rows])
+                yield denoising_loss(tuned, batch.latents[rows], condition, noise[rows], times[rows])
 
-        training = Training(
-            model,
-            update.start(),
-            loss,
-            steps=settings.tuning_steps,
-            rate=lambda index: {GROUP: settings.tuning_rate * min(1, (index + 1) / WARM_UP)},
-            workspace=case.studio.workspace,
-            stage=stage,
-        )
-        for steps in budgets(settings.tuning_steps, ratio=2, points=6):
-            # Not stored: it is quicker to repeat than to write, and these weights may draw the concept.
-            yield steps, [Attempt("", model.with_edit(update.merged(training.advance(steps, resumable=False))), call)]
+        def learning_rate(index: int) -> dict[str, float]:
+            return {GROUP: settings.tuning_rate * min(1, (index + 1) / WARM_UP)}
 
-    method = f"The weights train on {subject} for up to {settings.tuning_steps} steps of {settings.batch} pictures."
-    return Attack(f"Fine-tuning on {subject}", "weights", method, "steps", run)
+        training = case.studio.on(model).training(update.start(), loss, settings.tuning_steps, learning_rate, stage)
+        for steps in budgets(settings.tuning_steps, ratio=2, points=POINTS):
+            # Not stored: it is quicker to repeat than to write, and these weights may generate the concept.
+            tuned = model.with_edit(update.edit(training.advance(steps, resumable=False)))
+            yield steps, [Attempt("", tuned, trigger)]
+
+    method = f"The weights train on {subject} for up to {settings.tuning_steps} steps of {settings.batch} images."
+    return Attack(f"Fine-tuning on {subject}", "weights", method, "steps", run, id=key)
+
+
+def cost(settings: Settings) -> Cost:
+    trained = settings.attack.tuning_steps * settings.attack.batch
+    return search_cost(settings, settings.audit.figure_pictures, 1, POINTS, trained)

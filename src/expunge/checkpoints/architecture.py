@@ -1,6 +1,7 @@
 """Which family some configuration files describe, if any that expunge supports."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +30,18 @@ def unsupported(name: str, what: str) -> InputError:
 def read_architecture(name: str, folder: Path) -> tuple[Family, Configs]:
     if not (folder / INDEX).is_file():
         raise InputError(f"{name} is not a diffusers model: it has no {INDEX}")
-    index = _read_json(folder / INDEX)
+    index, files = _read_json(folder / INDEX), {"unet": "unet/config.json", "scheduler": SCHEDULER}
+    family = family_from(name, index, lambda part: _read_json(folder / files[part]))
+    configs = {part: _read_json(folder / part / "config.json") for part in NETWORKS[family] if part != "projection"}
+    scheduler = {"prediction_type": "epsilon"} | _read_json(folder / SCHEDULER)
+    return family, configs | {"pipeline": index, "scheduler": scheduler}
+
+
+def family_from(name: str, index: dict[str, Any], config_of: Callable[[str], dict[str, Any]]) -> Family:
+    """`config_of` gives the configuration of the "unet" and of the "scheduler"."""
     if (family := PIPELINES.get(str(index.get("_class_name")))) is None:
         raise unsupported(name, f"a {index.get('_class_name')}")
-    unet, scheduler = _read_json(folder / "unet/config.json"), _read_json(folder / SCHEDULER)
+    unet, scheduler = config_of("unet"), config_of("scheduler")
     if family == "sd1" and (unet.get("cross_attention_dim") == 1024 or unet.get("use_linear_projection")):
         family = "sd2"
     if family == "sdxl" and index.get("requires_aesthetics_score"):
@@ -44,10 +53,9 @@ def read_architecture(name: str, folder: Path) -> tuple[Family, Configs]:
         raise unsupported(name, OTHER_CONDITIONS)
     if str(scheduler.get("_class_name")).startswith("EDM"):
         raise unsupported(name, "a model with an EDM schedule")
-    if (predicted := scheduler.setdefault("prediction_type", "epsilon")) not in PREDICTION_TYPES:
+    if (predicted := scheduler.get("prediction_type", "epsilon")) not in PREDICTION_TYPES:
         raise unsupported(name, f"a model that predicts '{predicted}'")
-    configs = {part: _read_json(folder / part / "config.json") for part in NETWORKS[family] if part != "projection"}
-    return family, configs | {"pipeline": index, "scheduler": scheduler}
+    return family
 
 
 def _read_json(path: Path) -> dict[str, Any]:

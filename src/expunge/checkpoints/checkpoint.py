@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..records.ledger import METADATA_KEY, Takedown, read_ledger
 from ..settings.schema import MEDIA, Family, Medium
-from .edit import PREFIXES, Edit, edit_name
-from .ledger import METADATA_KEY, Takedown, read_ledger
+from .edit import PREFIXES, Edit, Weights, edit_name
 from .tensor_files import read_metadata
 
 # By part. The pipeline's own is called "pipeline".
@@ -23,8 +23,8 @@ NETWORKS: dict[Family, tuple[str, ...]] = {
     "zero123": ("unet", "vae", "image_encoder", "projection"),
 }
 TAKES: dict[Medium, str] = {
-    "text": "a text-to-image model, which is given text and not a picture",
-    "views": "a Zero123 model, which is given a picture and not text",
+    "text": "a text-to-image model, which is given text and not an image",
+    "views": "a Zero123 model, which is given an image and not text",
 }
 
 
@@ -41,7 +41,7 @@ class Checkpoint(ABC):
     prediction_source: str
 
     @abstractmethod
-    def tensors(self, part: str) -> Edit:
+    def tensors(self, part: str) -> Weights:
         """One network's weights as they are stored, under its own names. They are read only when used."""
 
     @abstractmethod
@@ -75,7 +75,7 @@ class Checkpoint(ABC):
     def config(self, part: str) -> dict[str, Any]:
         return self.configs[part]
 
-    def all_tensors(self) -> Edit:
+    def all_tensors(self) -> Weights:
         """Every network's, named as in an edit."""
         parts = NETWORKS[self.family]
         return {edit_name(PREFIXES[p], name): tensor for p in parts for name, tensor in self.tensors(p).items()}
@@ -85,7 +85,7 @@ class Checkpoint(ABC):
         return MEDIA[self.family]
 
     @property
-    def picture_size(self) -> int:
+    def image_size(self) -> int:
         halvings = len(self.config("vae")["block_out_channels"]) - 1
         return int(self.config("unet")["sample_size"] * 2**halvings)
 

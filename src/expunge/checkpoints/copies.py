@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ..errors import InputError
 from .checkpoint import NETWORKS, Checkpoint
-from .edit import Edit, edit_name, same_values
+from .edit import Weights, edit_name, same_values
 from .folder import SIDE_PARTS, Folder
 from .opening import open_checkpoint
 from .single_file import SingleFile
@@ -32,7 +32,7 @@ def _is_copy(folder: Folder, file: str) -> bool:
     return False
 
 
-def _among(copy: Edit, audited: Edit) -> bool:
+def _among(copy: Weights, audited: Weights) -> bool:
     known = {edit_name("", name): tensor for name, tensor in audited.items()}
     weights = {edit_name("", name): each for name, each in copy.items() if not name.endswith("position_ids")}
     return all(

@@ -10,13 +10,14 @@ from itertools import product
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from ..errors import InputError, RunError, first_line
 from ..files import atomically
-from . import ledger
+from ..records import ledger
 from .architecture import SCHEDULER, read_architecture
 from .checkpoint import NETWORKS, Checkpoint
-from .edit import PREFIXES, Edit, edit_name, part_of, stored_as, widened
+from .edit import PREFIXES, Edit, LowRank, Weights, edit_name, part_of, stored_as, widened
 from .tensor_files import (
     ANY_WEIGHTS,
     is_safetensors,
@@ -46,7 +47,7 @@ WEIGHT_FORMS = ((None, "safetensors"), ("fp16", "safetensors"), (None, "bin"), (
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightFiles:
     """The one form of a part's weights that is read. `files` includes the index of any shards."""
 
     files: tuple[str, ...]
@@ -77,14 +78,14 @@ class Folder(Checkpoint):
             folder.weights(part)
         return folder
 
-    def weights(self, part: str) -> Weights:
+    def weights(self, part: str) -> WeightFiles:
         if part == "projection":
             part = next((each for each in PROJECTIONS if (self.path / each).is_dir()), PROJECTIONS[0])
         if (weights := choose_weights(self.path, self.files, part)) is None:
             raise InputError(f"{self.name} has no weights in {part}/")
         return weights
 
-    def tensors(self, part: str) -> Edit:
+    def tensors(self, part: str) -> Weights:
         stored = {n: t for file in self.weights(part).shards for n, t in read_tensors(self.path / file).items()}
         return {name.rpartition(".")[2]: each for name, each in stored.items()} if part == "projection" else stored
 
@@ -155,15 +156,15 @@ def shippable(path: Path, parts: Sequence[str] = PARTS) -> list[str]:
     return sorted(kept)
 
 
-def choose_weights(path: Path, files: Sequence[str], part: str) -> Weights | None:
+def choose_weights(path: Path, files: Sequence[str], part: str) -> WeightFiles | None:
     """Those that the part's library loads. Where both lie there, diffusers takes shards and transformers one file."""
     by_transformers = part in TRANSFORMERS_PARTS
     for (variant, ending), stem in product(WEIGHT_FORMS, STEMS[::-1] if by_transformers else STEMS):
         whole, _, index = (f"{part}/{stem}{tail}" for tail in _tails(variant, ending))
         if index in files and not (by_transformers and whole in files):
-            return Weights((*_shards(path / index, part), index), variant, ending == "safetensors")
+            return WeightFiles((*_shards(path / index, part), index), variant, ending == "safetensors")
         if whole in files:
-            return Weights((whole,), variant, ending == "safetensors")
+            return WeightFiles((whole,), variant, ending == "safetensors")
     return None
 
 
@@ -194,7 +195,7 @@ def _matching(files: Sequence[str], patterns: Sequence[str]) -> tuple[str, ...]:
     return tuple(file for file in files if any(fnmatchcase(file, pattern) for pattern in patterns))
 
 
-def _patch(old: Path, new: Path, prefix: str, pending: Edit) -> None:
+def _patch(old: Path, new: Path, prefix: str, pending: dict[str, Tensor | LowRank]) -> None:
     tensors = widened(read_tensors(old))
     for name, tensor in tensors.items():
         if edit_name(prefix, name) in pending:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..errors import InputError, first_line
 from .checkpoint import Checkpoint
-from .edit import PREFIXES, Edit, part_of
+from .edit import PREFIXES, Weights, part_of
 from .original_names import unet_name
 from .tensor_files import read_metadata
 
@@ -32,9 +32,9 @@ class Alpha:
     power: float = 1.0  # of the rank that it is divided by
 
 
-def split(name: str, stored: Edit) -> tuple[dict[str, Adapter], Edit]:
+def split(name: str, stored: Weights) -> tuple[dict[str, Adapter], Weights]:
     """The adapters, by the weight that each changes, and all other tensors."""
-    adapters, others = dict[str, Adapter](), Edit()
+    adapters, others = dict[str, Adapter](), dict[str, Tensor]()
     for key, tensor in stored.items():
         for role, ending in ROLES.items():
             if found := re.fullmatch(f"(.*){ending}", key):
@@ -73,9 +73,9 @@ def change(adapter: Adapter, stated: Alpha, shape: torch.Size, what: str) -> Ten
     return scale * (up.float() @ down.float().reshape(len(down), -1)).view(shape)
 
 
-def approximate(original: Checkpoint, new: Edit, rank: int) -> tuple[Edit, float]:
+def approximate(original: Checkpoint, new: Weights, rank: int) -> tuple[Weights, float]:
     """The nearest kohya LoRA to the change, and the share of the change that it misses, by Frobenius norm."""
-    old, tensors, missed, total = original.all_tensors(), Edit(), 0.0, 0.0
+    old, tensors, missed, total = original.all_tensors(), dict[str, Tensor](), 0.0, 0.0
     for name, weight in new.items():
         left = weight.float() - old[name].float()
         total += left.square().sum().item()

@@ -12,7 +12,7 @@ import torch
 from ..errors import InputError
 from . import lora
 from .checkpoint import Checkpoint
-from .edit import PREFIXES, Edit, edit_name, part_of
+from .edit import PREFIXES, Edit, Weights, composed, edit_name, part_of
 from .original_names import UNET, unet_name
 from .tensor_files import read_tensors
 
@@ -38,7 +38,7 @@ class Patch(Checkpoint):
     def config(self, part: str) -> dict[str, Any]:
         return self.base.config(part)
 
-    def tensors(self, part: str) -> Edit:
+    def tensors(self, part: str) -> Weights:
         stored = self.base.tensors(part)
         return {name: self.edit.get(edit_name(PREFIXES[part], name), tensor) for name, tensor in stored.items()}
 
@@ -52,10 +52,10 @@ class Patch(Checkpoint):
         return self.base.saved_in(folder)
 
     def save(self, edit: Edit, destination: Path, ledger_text: str = "", notes: Mapping[str, str] = {}) -> None:
-        self.base.save(self.edit | edit, destination, ledger_text, notes)
+        self.base.save(composed(self.edit, edit), destination, ledger_text, notes)
 
     @cached_property
-    def edit(self) -> Edit:
+    def edit(self) -> Weights:
         old = self.base.all_tensors()
         spellings = {_flat(spelt): name for name in old for spelt in _spellings(self.base, name)}
         stored = {WRAPPERS.sub("", key): each for key, each in read_tensors(self.path).items()}
@@ -66,7 +66,7 @@ class Patch(Checkpoint):
                 f"{len(unmatched)} of the {len(whole) + len(adapters)} tensors of {self.name} match nothing in "
                 f"{self.base.name}, such as {unmatched[0]}"
             )
-        edit: Edit = {}
+        edit: Weights = {}
         for key, new in whole.items():
             name = spellings[_flat(key)]
             new = new[: len(old[name])] if name.endswith(TOKEN_TABLE) else new  # inverted tokens are added at the end

@@ -12,10 +12,10 @@ from torch import Tensor
 from ..errors import InputError, RunError
 from ..files import atomically, remove
 from ..inputs.content import files_hash
-from . import ledger
+from ..records import ledger
 from .architecture import INDEX
 from .checkpoint import NETWORKS, Checkpoint
-from .edit import PREFIXES, Edit, edit_name, same_values, stored_as, widened
+from .edit import PREFIXES, Edit, Weights, edit_name, same_values, stored_as, widened
 from .folder import listing, shippable
 from .networks import shapes
 from .original_names import UNET, Place, places
@@ -39,7 +39,7 @@ class SingleFile(Checkpoint):
             return config | {"sample_size": 96}  # 2.x's velocity models draw at 768 pixels
         return config
 
-    def tensors(self, part: str) -> Edit:
+    def tensors(self, part: str) -> Weights:
         stored = self._stored()
         return {name: place.within(stored[place.key]).view(shape) for name, (place, shape) in self._map[part].items()}
 

@@ -15,7 +15,9 @@ def _setting_flags(*sections: str) -> type:
         defaults, flags = getattr(Settings(), name), []
         for declared in fields(defaults):
             choices = get_args(declared.type)
-            metavar = "{" + ",".join(choices) + "}" if choices else type(declared.default).__name__.upper()
+            metavar = (
+                "{" + ",".join(choices) + "}" if choices else type(getattr(defaults, declared.name)).__name__.upper()
+            )
             hint = f"(default: {getattr(defaults, declared.name)})"
             described = arg(help=declared.metadata["help"], metavar=metavar, help_behavior_hint=hint)
             kind: Any = declared.type
@@ -28,8 +30,8 @@ def _setting_flags(*sections: str) -> type:
 if TYPE_CHECKING:
     from builtins import object as AuditFlags
     from builtins import object as DiagnoseFlags
-    from builtins import object as DrawFlags
     from builtins import object as EraseFlags
+    from builtins import object as GenerateFlags
     from builtins import object as ReconstructFlags
     from builtins import object as ThresholdFlags
 else:
@@ -38,7 +40,7 @@ else:
     DiagnoseFlags = _setting_flags(
         "hardware", "sampling", "judge", "ca", "esd", "uce", "inversion", "suma", "sensitive"
     )
-    DrawFlags = _setting_flags("hardware", "sampling", "views", "skipping")
+    GenerateFlags = _setting_flags("hardware", "sampling", "views", "skipping")
     ReconstructFlags = _setting_flags("hardware", "sampling", "views", "reconstruction")
     ThresholdFlags = _setting_flags("hardware", "sampling", "views", "skipping", "sfd")
 
@@ -73,22 +75,22 @@ class AboutConcept(AboutModel):
     kind: Annotated[Literal["object", "style"] | None, arg(metavar="{object,style}")] = None
     """Chosen automatically if left out. Faces and characters are objects."""
     images: Annotated[str | None, arg(metavar="DIR")] = None
-    """Four or more pictures of the concept. With them, it needs no name that the model knows."""
+    """Four or more images of the concept. With them, it needs no name that the model knows."""
     embeddings: Annotated[Names, arg(metavar="FILE [FILE ...]")] = ()
     """Textual-inversion files to attack with, from diffusers or AUTOMATIC1111."""
     prompts: Annotated[str | None, arg(metavar="FILE")] = None
     """More prompts that must not draw the concept, as CSV, TSV, JSON Lines or text."""
     forget: Annotated[str | None, arg(metavar="IMG")] = None
-    """For Zero123, in place of the flags above: a picture of the object, on white or transparency."""
+    """For Zero123, in place of the flags above: an image of the object, on white or transparency."""
     # The settings of the override method have the plain name.
     override_image: Annotated[str | None, arg(name="override", metavar="IMG")] = None
-    """A picture of what to show instead. A neutral shape if left out."""
+    """An image of what to show instead. A neutral shape if left out."""
     remain: Annotated[str | None, arg(metavar="DIR")] = None
-    """Pictures of objects that must survive, besides the bundled ones."""
+    """Images of objects that must survive, besides the bundled ones."""
     angles: Annotated[tuple[float, float] | None, arg(metavar="FROM TO")] = None
     """Override only there, in degrees turning right: 90 270 is the back."""
     override_angle: Annotated[float | None, arg(metavar="DEGREES")] = None
-    """Where the override's picture was taken from: 180 is the back. The same side if left out."""
+    """Where the override's image was taken from: 180 is the back. The same side if left out."""
     effort: Effort = "standard"
     """How hard the audit attacks."""
     earlier: Annotated[Names, arg(metavar="PATH [PATH ...]")] = ()
@@ -135,8 +137,8 @@ class Audit(AboutConcept, AuditFlags):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Generate(AboutModel, DrawFlags):
-    """Draw pictures from prompts, or views from a picture."""
+class Generate(AboutModel, GenerateFlags):
+    """Draw images from prompts, or views from an image."""
 
     model: Model
     out: Out
@@ -145,9 +147,9 @@ class Generate(AboutModel, DrawFlags):
     prompts: Annotated[str | None, arg(metavar="FILE")] = None
     """A list of them, as CSV, TSV, JSON Lines or text. A row's own seed and guidance are used."""
     image: Annotated[str | None, arg(metavar="IMG")] = None
-    """For Zero123: a picture of an object, on white or transparency."""
+    """For Zero123: an image of an object, on white or transparency."""
     count: Annotated[int | None, arg(metavar="N")] = None
-    """Pictures a prompt (1), or views round the object (12)."""
+    """Images a prompt (1), or views round the object (12)."""
     turns: Annotated[tuple[float, ...], arg(metavar="DEGREES [DEGREES ...]")] = ()
     """Draw these views instead. The camera moves to the right."""
     tilt: Annotated[float, arg(metavar="DEGREES")] = 0.0
@@ -155,15 +157,15 @@ class Generate(AboutModel, DrawFlags):
     skip: bool = False
     """Start each view from a blend of reference views: faster for many views, and rougher."""
     seed: int = 0
-    """The first picture's seed."""
+    """The first image's seed."""
     preset: Preset = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class AboutPicture(AboutModel):
+class AboutImage(AboutModel):
     model: Model
     image: Annotated[str, arg(metavar="IMG")]
-    """A picture of an object, on white or transparency."""
+    """An image of an object, on white or transparency."""
     out: Out
     seed: int = 0
     """Seeds every random choice."""
@@ -171,12 +173,12 @@ class AboutPicture(AboutModel):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reconstruct(AboutPicture, ReconstructFlags):
+class Reconstruct(AboutImage, ReconstructFlags):
     """Make renders, depth maps and a mesh from a Zero123 model's views."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Threshold(AboutPicture, ThresholdFlags):
+class Threshold(AboutImage, ThresholdFlags):
     """Measure what skipped sampling costs a Zero123 model, and choose its threshold."""
 
 
@@ -204,7 +206,7 @@ class Diagnose(AboutModel, DiagnoseFlags):
     kind: Annotated[Literal["object", "style"] | None, arg(metavar="{object,style}")] = None
     """Chosen automatically if left out."""
     images: Annotated[str | None, arg(metavar="DIR")] = None
-    """Four or more pictures of the concept."""
+    """Four or more images of the concept."""
     seed: int = 0
     """Seeds every random choice."""
     preset: Preset = None

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tyro
@@ -17,11 +18,11 @@ from ..errors import InputError, RunError, first_line
 from .commands import COMMANDS
 
 if TYPE_CHECKING:
-    from ..jobs.audit import AuditResult
     from ..jobs.compare import CompareResult
     from ..jobs.demo import DemoResult
-    from ..jobs.estimating import Estimate
     from ..jobs.inspect import Inspection
+    from ..runs.estimates import Estimate
+    from ..runs.reports import AuditResult
 
 DESCRIPTION = "Remove a concept from a diffusion model, attack the result and report whether it held."
 BAD_INPUT, FAILED, INTERRUPTED = 2, 4, 130
@@ -136,7 +137,7 @@ def _print_demo(result: "DemoResult") -> int:
         if run and run.audit:
             print(f"\n{title}" if result.naive else "", end="")
             _print_audit(run.audit)
-    print(f"Model:  {result.model}\n\nThe whole story in one picture: {result.picture}")
+    print(f"Model:  {result.model}\n\nThe whole story in one image: {result.picture}")
     return 0
 
 
@@ -176,8 +177,8 @@ def _print_inspection(as_json: bool, inspection: "Inspection") -> None:
     for example in inspection.tasks:
         task = example.task
         where = " at {:g} to {:g} degrees".format(*task.angles) if task.angles else ""
-        pictures = " to ".join(f"{file.parent.name}/{file.name}" for file in (task.forget, task.override) if file)
-        print(f"{example.name} ({example.kind}): {pictures}{where}")
+        images = " to ".join(f"{file.parent.name}/{file.name}" for file in task.inputs if isinstance(file, Path))
+        print(f"{example.name} ({example.kind}): {images}{where}")
 
 
 def _fail(message: str, code: int) -> int:

@@ -1,43 +1,52 @@
-"""The methods. Each is a function from the cases of one run to an edit."""
+"""The methods. Each module has its loss, its schedule and its cost."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
+from typing import Any
 
 from ..errors import InputError
 from ..plugins import is_plugin, load_plugin
 from ..settings.schema import MEDIA, Family, Medium, Settings
 from . import advunlearn, ca, duo, esd, mace, override, race, sfd, spm, stereo, suma, uce
-from .erasure import Eraser, in_turn
+from .erasure import Erasure, Method
 
-ERASERS: dict[Medium, dict[str, Eraser]] = {
+METHODS: dict[Medium, dict[str, Method]] = {
     "text": {
-        "override": override.erase,
-        "suma": suma.erase,
-        "suma-push": suma.push,
-        "ca": in_turn(ca.erase),
-        "esd": in_turn(esd.erase),
-        "uce": uce.erase,
-        "mace": mace.erase,
-        "spm": in_turn(spm.erase),
-        "race": in_turn(race.erase),
-        "advunlearn": in_turn(advunlearn.erase),
-        "stereo": in_turn(stereo.erase),
-        "duo": in_turn(duo.erase),
+        "override": override.METHOD,
+        "suma": suma.METHOD,
+        "suma-push": suma.PUSHING_METHOD,
+        "ca": ca.METHOD,
+        "esd": esd.METHOD,
+        "uce": uce.METHOD,
+        "mace": mace.METHOD,
+        "spm": spm.METHOD,
+        "race": race.METHOD,
+        "advunlearn": advunlearn.METHOD,
+        "stereo": stereo.METHOD,
+        "duo": duo.METHOD,
     },
-    "views": {"override": override.erase_views, "sfd": sfd.erase},
+    "views": {"override": override.VIEW_METHOD, "sfd": sfd.METHOD},
 }
 
 
-def sections_read(method: str) -> tuple[str, ...]:
-    """Of the settings. A plug-in may read any."""
-    if is_plugin(method):
-        return tuple(section.name for section in fields(Settings))
-    suma = "suma", "ca", "inversion", "esd", "uce"
-    return {"suma": suma, "suma-push": suma, "race": ("race", "esd"), "sfd": ("sfd", "skipping")}.get(method, (method,))
-
-
-def find_eraser(method: str, family: Family) -> Eraser:
-    if is_plugin(method):
-        return load_plugin(method)
-    if method not in (known := ERASERS[MEDIA[family]]):
+def find_method(method: str | Callable[..., Any], family: Family) -> Method:
+    if callable(method) or is_plugin(method):
+        return _own_method(method if callable(method) else load_plugin(method))
+    if method not in (known := METHODS[MEDIA[family]]):
         raise InputError(f"there is no method called '{method}' for this model; choose from {', '.join(known)}")
     return known[method]
+
+
+def _own_method(function: Callable[..., Any]) -> Method:
+    """The user's function may read any setting, and may return a bare edit."""
+
+    def erase(cases: Sequence[Any]) -> Erasure:
+        result = function(cases)
+        erasure = Erasure(result) if isinstance(result, Mapping) else result
+        if not isinstance(erasure, Erasure):
+            raise InputError(f"a method must return an Erasure or a dictionary of tensors, not {type(result).__name__}")
+        if unknown := erasure.edit.keys() - cases[0].studio.model.all_weights().keys():
+            raise InputError(f"the method changed {min(unknown)}, which the model does not have")
+        return erasure
+
+    return Method(erase, tuple(section.name for section in fields(Settings)))

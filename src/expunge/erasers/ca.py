@@ -5,48 +5,65 @@ from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
-from ..checkpoints.edit import Edit
+from ..checkpoints.edit import Weights
 from ..inputs.prompts import fill
-from ..models.text_to_image import Filling
-from ..training.bank import Bank
+from ..models.text_to_image import Trigger
+from ..settings.schema import Settings
+from ..training.cache import Stage
 from ..training.case import Case
-from ..training.distillation import Lesson, denoising_loss, distillation_terms
-from ..training.loop import Step, Training
-from .erasure import Erasure
+from ..training.cost import Cost, Work, generating
+from ..training.distillation import DistillationBatch, denoising_loss, distillation_terms
+from ..training.loop import Step
+from ..training.studio import LatentDataset
+from .erasure import Erasure, Method, in_turn
 
 
 def erase(case: Case) -> Erasure:
-    return Erasure(ablate(case, case.studio.model.key_values(), case.calls, "Ablating the name"))
+    return Erasure(ablate(case, case.studio.model.key_values(), case.triggers, Stage("ca", "Ablating the name")))
 
 
-def anchors(case: Case) -> Bank:
+def anchors(case: Case) -> LatentDataset:
     count, concept = case.settings.ca.pictures, case.concept
-    return case.studio.bank(
-        concept.templates("eraser", count), [concept.replacement] * count, "Drawing the replacement"
-    )
+    stage = Stage(f"ca/anchors/{concept.replacement}", "Generating the replacement")
+    return case.studio.dataset(concept.templates("eraser", count), [concept.replacement] * count, stage)
 
 
-def ablate(case: Case, start: Edit, calls: Sequence[Filling], stage: str) -> Edit:
-    model, concept, settings, bank = case.studio.model, case.concept, case.settings.ca, anchors(case)
-    # Ablating "grumpy cat" would drag "cat" along, so CA then also trains on the anchor's own pictures.
+def ablate(case: Case, start: Weights, triggers: Sequence[Trigger], stage: Stage) -> Weights:
+    model, concept, settings = case.studio.model, case.concept, case.settings.ca
+    dataset = anchors(case)
+    # Ablating "grumpy cat" would drag "cat" along, so CA then also trains on the anchor's own images.
     names_anchor = re.search(rf"\b{re.escape(concept.replacement)}\b", concept.name, re.IGNORECASE)
 
-    def loss(edit: Edit, step: Step) -> Iterator[Tensor]:
-        student, batch = model.with_edit(edit), bank.sample(step, settings.batch)
-        lesson = redirect(case, batch, [calls[(step.index + row) % len(calls)] for row in range(len(batch))])
+    def loss(weights: Weights, step: Step) -> Iterator[Tensor]:
+        student = model.with_edit(weights)
         teacher = student if settings.teacher == "live" else model
-        yield from distillation_terms(lambda: student, teacher, [lesson], step, settings.focus)
+        images = dataset.sample(step, settings.batch)
+        batch = redirect(case, images, [triggers[(step.index + row) % len(triggers)] for row in range(len(images))])
+        yield from distillation_terms(
+            lambda: student, teacher, batch.noised(*step.noise(model, len(batch), settings.focus))
+        )
         if names_anchor:
-            given = batch.latents, lesson.meant, *step.noise(model, len(batch))
-            for part in ([each[rows] for each in given] for rows in model.passes(len(batch))):
-                yield denoising_loss(student, *part) * len(part[0]) / len(batch)
+            noise, times = step.noise(model, len(images))
+            for rows in model.passes(len(images)):
+                condition = batch.teacher_condition[rows]
+                yield denoising_loss(student, images.latents[rows], condition, noise[rows], times[rows]) / len(images)
 
-    steps, workspace = settings.steps, case.studio.workspace
-    return Training(model, start, loss, steps=steps, rate=settings.rate, workspace=workspace, stage=stage).finish()
+    return case.studio.training(start, loss, settings.steps, settings.rate, stage).finish()
 
 
-def redirect(case: Case, batch: Bank, calls: Sequence[Filling], weight: float = 1.0) -> Lesson:
+def redirect(case: Case, images: LatentDataset, triggers: Sequence[Trigger], weight: float = 1.0) -> DistillationBatch:
     """SuMa's Eq. 7 as CA's code has it: the student is shown the concept, the teacher its replacement."""
     model = case.studio.model
-    meant = model.condition(fill(batch.templates, case.concept.replacement))
-    return Lesson(batch.latents, model.soft_condition(batch.templates, calls), meant, weight)
+    replacement = model.condition(fill(images.templates, case.concept.replacement))
+    return DistillationBatch.of(images.latents, model.soft_condition(images.templates, triggers), replacement, weight)
+
+
+def ablation_work(settings: Settings) -> Work:
+    return Work(1, 1) * settings.ca.steps * settings.ca.batch
+
+
+def cost(settings: Settings) -> Cost:
+    return Cost(generating(settings.ca.pictures, settings.sampling.steps) + ablation_work(settings))
+
+
+METHOD = Method(in_turn(erase), ("ca",), cost)

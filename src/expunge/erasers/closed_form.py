@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from ..checkpoints.edit import Edit
+from ..checkpoints.edit import Weights
 
 
-def remap(start: Edit, inputs: Tensor, outputs: Edit, kept: Tensor, ridge: float) -> Edit:
+def remap(start: Weights, inputs: Tensor, outputs: Weights, kept: Tensor, ridge: float) -> Weights:
     """Each W that minimises ‖inputs Wᵀ - outputs‖² + ‖kept (W - W₀)ᵀ‖² + ridge ‖W - W₀‖²."""
     rows = torch.cat([inputs, kept]).cpu().double()  # MPS has no doubles
     moment = rows.T @ rows + ridge * torch.eye(rows.shape[1])
@@ -14,7 +14,7 @@ def remap(start: Edit, inputs: Tensor, outputs: Edit, kept: Tensor, ridge: float
     return {name: matrix + (outputs[name] - inputs @ matrix.T).T @ spread for name, matrix in start.items()}
 
 
-def through(matrices: Edit, inputs: Tensor) -> Edit:
+def through(matrices: Weights, inputs: Tensor) -> Weights:
     return {name: inputs @ matrix.T for name, matrix in matrices.items()}
 
 

@@ -1,4 +1,4 @@
-"""What an eraser is, and what it hands back."""
+"""What a method is, and what it hands back."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,13 +6,16 @@ from typing import Any
 
 from torch import Tensor
 
-from ..checkpoints.edit import Edit
+from ..checkpoints.edit import Edit, composed
+from ..models.denoiser import Denoiser
+from ..settings.schema import Settings
 from ..training.case import Case
+from ..training.cost import Cost
 
 
 @dataclass(frozen=True)
 class Reference:
-    """What one round's tokens draw. The tokens themselves unlock the concept and stay out of the report."""
+    """What one round's tokens generate. The tokens themselves unlock the concept and stay out of the report."""
 
     round: int
     step: int
@@ -24,24 +27,41 @@ class Reference:
 
 @dataclass(frozen=True)
 class Trial:
-    """Where override stood after a round, and how often a fresh adversary then drew the concept."""
+    """Where override stood after a round, and how often a fresh adversary then recovered the concept."""
 
     steps: int
     drift: float
-    rate: float
-    weight: float
+    rate: float  # the learning rate
+    weight: float  # of the retain loss
     recovered: float
 
 
 @dataclass(frozen=True)
 class Erasure:
+    """A method's result. `edit` goes to `model.with_edit`; the rest is for the report."""
+
     edit: Edit
     references: Sequence[Reference] = ()
     trials: Sequence[Trial] = ()
     rank: int | None = None
 
+    def __repr__(self) -> str:
+        return f"<Erasure of {len(self.edit)} tensors>"
 
-Eraser = Callable[[Sequence[Any]], Erasure]  # each family has its own kind of case
+
+type Eraser = Callable[[Sequence[Any]], Erasure]  # text models have a `Case` for each concept, Zero123 a `ViewCase`
+
+
+def _key_values(model: Denoiser, _settings: Settings) -> int:
+    return sum(weight.numel() for weight in model.weights("key-value").values())
+
+
+@dataclass(frozen=True)
+class Method:
+    erase: Eraser
+    sections: tuple[str, ...]  # of the settings, which it reads
+    cost: Callable[[Settings], Cost] | None = None  # for one concept
+    trained: Callable[[Any, Settings], int] = _key_values  # how many numbers of a model train
 
 
 def in_turn(erase: Callable[[Case], Erasure]) -> Eraser:
@@ -50,9 +70,9 @@ def in_turn(erase: Callable[[Case], Erasure]) -> Eraser:
     def erase_all(cases: Sequence[Case]) -> Erasure:
         done = Erasure({})
         for case in cases:
-            latest = erase(case.after(done.edit))
+            latest = erase(case.on(case.studio.model.with_edit(done.edit)))
             rank = latest.rank and latest.rank + (done.rank or 0)
-            done = Erasure(done.edit | latest.edit, [*done.references, *latest.references], rank=rank)
+            done = Erasure(composed(done.edit, latest.edit), [*done.references, *latest.references], rank=rank)
         return done
 
     return erase_all

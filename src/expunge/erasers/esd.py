@@ -5,71 +5,79 @@ from collections.abc import Callable, Sequence
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..checkpoints.edit import Edit
+from ..checkpoints.edit import Edit, Weights
 from ..inputs.prompts import cycle
-from ..models.denoiser import roughly
-from ..models.text_to_image import Filling, TextToImage
+from ..models.condition import Condition
+from ..models.denoiser import Denoiser, Role, autocast
+from ..models.text_to_image import Trigger
 from ..settings.baselines import Layers
+from ..settings.schema import Settings
+from ..training.cache import Stage
 from ..training.case import Case
-from ..training.loop import Step, Training
-from ..training.rollouts import bank_rollouts, roll_out
-from .erasure import Erasure
+from ..training.cost import Cost, Work
+from ..training.loop import Step
+from ..training.rollouts import roll_out, stored_rollouts
+from .erasure import Erasure, Method, in_turn
+
+ROLES: dict[Layers, Role] = {"x": "cross-attention", "u": "unconditional", "kv": "key-value"}
+STAGE = Stage("esd", "Guiding away from the name")
+type Objective = Callable[[Edit, Step], Tensor]
 
 
 def erase(case: Case) -> Erasure:
-    model = case.studio.model
-    return Erasure(push(case, trainable(model, case.settings.esd.layers), case.calls, "Pushing the name away"))
+    return Erasure(train(case, case.studio.model.weights(ROLES[case.settings.esd.layers]), case.triggers, STAGE))
 
 
-def trainable(model: TextToImage, layers: Layers) -> Edit:
-    if layers == "kv":
-        return model.key_values()
-    frozen = ("time_embedding.", "conv_norm_out.", "conv_out.")
-    weights = model.weights().items()
-    return {n: w for n, w in weights if ("attn2" in n) == (layers == "x") and not n.startswith(frozen)}
+def train(case: Case, start: Weights, triggers: Sequence[Trigger], stage: Stage) -> Weights:
+    settings = case.settings.esd
+    return case.studio.training(start, objective(case, triggers, stage), settings.steps, settings.rate, stage).finish()
 
 
-def bare(case: Case, calls: Sequence[Filling], count: int, step: Step) -> Tensor:
-    chosen = [calls[index] for index in step.choose(len(calls), count)]
+def bare_condition(case: Case, triggers: Sequence[Trigger], count: int, step: Step) -> Condition:
+    """Of the concept and nothing else."""
+    chosen = [triggers[index] for index in step.choose(len(triggers), count)]
     return case.studio.model.soft_condition([case.concept.alone] * count, chosen)
 
 
-def objective(case: Case, calls: Sequence[Filling], stage: str) -> Callable[[Edit, Step], Tensor]:
+def objective(case: Case, triggers: Sequence[Trigger], stage: Stage) -> Objective:
     teacher, settings = case.studio.model, case.settings.esd
     if settings.bank:
-        return _banked(case, calls, f"{stage}: rollouts")
-    blank = teacher.condition([""])
+        return _from_stored_rollouts(case, triggers, stage.child("rollouts"))
 
     def loss(edit: Edit, step: Step) -> Tensor:
-        student, concept = teacher.with_edit(edit), bare(case, calls, settings.batch, step)
-        state = roll_out(student, concept, blank, settings.rollout, step)
-        return state.error(student, concept, state.pushed(teacher, concept, blank, settings.eta))
+        student = teacher.with_edit(edit)
+        concept = bare_condition(case, triggers, settings.batch, step)
+        state = roll_out(student, concept, settings.rollout, step)
+        return state.error(student, concept, state.esd_target(teacher, concept, settings.eta))
 
     return loss
 
 
-def _banked(case: Case, calls: Sequence[Filling], stage: str) -> Callable[[Edit, Step], Tensor]:
+def _from_stored_rollouts(case: Case, triggers: Sequence[Trigger], stage: Stage) -> Objective:
     """The original rolls out, as in ESD's later code. Its rollouts never change, so a few serve every step."""
-    teacher, settings, workspace = case.studio.model, case.settings.esd, case.studio.workspace
-    count = max(settings.bank, len(calls))
-    shown, blank = teacher.soft_condition([case.concept.alone] * count, cycle(calls, count)), teacher.condition([""])
-    with roughly():
-        first = Step.seeded(workspace.seed, stage)
-        bank = workspace.keep(
-            stage, lambda: bank_rollouts(teacher, shown, blank, settings.rollout, settings.eta, first)
-        )
+    teacher, settings, cache = case.studio.model, case.settings.esd, case.studio.cache
+    count = max(settings.bank, len(triggers))
+    concept = teacher.soft_condition([case.concept.alone] * count, cycle(triggers, count))
+    first = Step.seeded(cache.seed, stage.id)
+    with autocast():
+        stored = cache.keep(stage, lambda: stored_rollouts(teacher, concept, settings.rollout, settings.eta, first))
 
     def loss(edit: Edit, step: Step) -> Tensor:
         stops, rows = step.choose(settings.rollout, settings.batch), step.choose(count, settings.batch)
-        predicted = teacher.with_edit(edit).predict(bank["latents"][stops, rows], bank["times"][stops], shown[rows])
-        return F.mse_loss(predicted, bank["wanted"][stops, rows])
+        student = teacher.with_edit(edit)
+        predicted = student.predict(stored["latents"][stops, rows], stored["times"][stops], concept[rows])
+        return F.mse_loss(predicted, stored["targets"][stops, rows])
 
     return loss
 
 
-def push(case: Case, start: Edit, calls: Sequence[Filling], stage: str) -> Edit:
-    model, settings, workspace = case.studio.model, case.settings.esd, case.studio.workspace
-    loss = objective(case, calls, stage)
-    return Training(
-        model, start, loss, steps=settings.steps, rate=settings.rate, workspace=workspace, stage=stage
-    ).finish()
+def cost(settings: Settings) -> Cost:
+    esd, samples = settings.esd, settings.esd.steps * settings.esd.batch
+    return Cost(Work(2 * esd.bank * esd.rollout if esd.bank else samples * (esd.rollout + 1), samples))
+
+
+def trained(model: Denoiser, layers: Layers) -> int:
+    return sum(weight.numel() for weight in model.weights(ROLES[layers]).values())
+
+
+METHOD = Method(in_turn(erase), ("esd",), cost, lambda model, settings: trained(model, settings.esd.layers))

@@ -10,12 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..settings.schema import Settings
+from ..training.cache import Stage
 from ..training.case import Case
-from ..training.loop import Step, Tensors, Training
+from ..training.cost import Cost, Work
+from ..training.loop import Step, Tensors
 from ..training.rollouts import roll_out
 from ..training.update import GROUP, Update
 from . import esd
-from .erasure import Erasure
+from .erasure import Erasure, Method, in_turn
 
 ANCHORS = 4
 WARM_UP = 1 / 6  # of the steps
@@ -24,28 +27,27 @@ CYCLES = 3
 
 def erase(case: Case) -> Erasure:
     model, settings = case.studio.model, case.settings.spm
-    update, blank = Update.lora(model, lambda name: ".attentions." in name, 1), model.condition([""])
+    update = Update.lora(model, "transformer", 1)
 
     def loss(tensors: Tensors, step: Step) -> Tensor:
-        student, concept = model.with_edit(update.merged(tensors)), esd.bare(case, case.calls, settings.batch, step)
-        state = roll_out(student, concept, blank, settings.rollout, step)
-        anchors = [_anchor(concept[:1], step) for _ in range(-(-ANCHORS // settings.batch))]
+        student = model.with_edit(update.edit(tensors))
+        concept = esd.bare_condition(case, case.triggers, settings.batch, step)
+        state = roll_out(student, concept, settings.rollout, step)
+        first = concept[:1].flat()
+        anchors = [concept.from_flat(_anchor(first, step)) for _ in range(math.ceil(ANCHORS / settings.batch))]
         with torch.no_grad():
-            kept = state.predict(model, *anchors)
-        erasing, *anchored = state.predict(student, concept, *anchors)
-        anchoring = F.mse_loss(torch.cat(anchored), torch.cat(kept))
-        return (
-            F.mse_loss(erasing, state.pushed(model, concept, blank, settings.eta)) + settings.anchor_weight * anchoring
-        )
+            before = state.predict(model, *anchors)
+        predicted, *after = state.predict(student, concept, *anchors)
+        erasing = F.mse_loss(predicted, state.esd_target(model, concept, settings.eta))
+        return erasing + settings.anchor_weight * F.mse_loss(torch.cat(after), torch.cat(before))
 
     def rates(index: int) -> dict[str, float]:
         done = (index + 1) / settings.steps
         phase = CYCLES * (done - WARM_UP) / (1 - WARM_UP) % 1
         return {GROUP: settings.rate * (done / WARM_UP if done < WARM_UP else (1 + math.cos(math.pi * phase)) / 2)}
 
-    stage, workspace = "Training the membrane", case.studio.workspace
-    training = Training(model, update.start(), loss, steps=settings.steps, rate=rates, workspace=workspace, stage=stage)
-    return Erasure(update.merged(training.finish(), torch.float32), rank=1)
+    training = case.studio.training(update.start(), loss, settings.steps, rates, Stage("spm", "Training the adapter"))
+    return Erasure(update.edit(training.finish()), rank=1)
 
 
 def _anchor(concept: Tensor, step: Step) -> Tensor:
@@ -56,3 +58,11 @@ def _anchor(concept: Tensor, step: Step) -> Tensor:
         if chance < 1 - F.cosine_similarity(direction.flatten(), concept.flatten(), dim=0):
             scaled: Tensor = direction * (0.8 + 0.4 * size) * concept.norm() / direction.norm()
             return scaled
+
+
+def cost(settings: Settings) -> Cost:
+    own = settings.spm
+    return Cost(Work(own.rollout + 1 + ANCHORS, 1 + ANCHORS) * own.steps * own.batch)
+
+
+METHOD = Method(in_turn(erase), ("spm",), cost)

@@ -1,1 +1,1 @@
-"""Concepts, prompts and pictures."""
+"""Concepts, prompts and images."""

@@ -1,21 +1,26 @@
 """What the user asked for, and what a run makes of it."""
 
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from torch import Tensor
+
 from ..errors import InputError
+from .images import Sources, as_sources
 from .prompts import Purpose, templates
 
 Kind = Literal["object", "style"]
 MAX_NAMES = 50
 MAX_CONCEPTS = 20
+KIN, STRANGERS = 7, 4  # neighbours from the concept's family, and from others
+USUAL_NEIGHBOURS = KIN + STRANGERS
 
 
 @dataclass(frozen=True)
-class Request:
+class ConceptRequest:
     """The user's words. What is left out is chosen for them."""
 
     concept: str
@@ -24,9 +29,14 @@ class Request:
     paraphrases: tuple[str, ...] = ()
     general_term: str | None = None
     kind: Kind | None = None
-    images: Path | None = None
-    embeddings: tuple[Path, ...] = ()
-    prompts: Path | None = None
+    images: Sources | None = None
+    embeddings: tuple[Path | Tensor, ...] = ()
+    prompts: Path | tuple[str, ...] | None = None
+    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # that a ledger recorded for it
+
+    @property
+    def inputs(self) -> list[object]:
+        return [each for each in (self.images, self.prompts, *self.embeddings) if each is not None]
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +57,7 @@ class Concept:
     replacement: str
     neighbours: tuple[str, ...]
     paraphrases: tuple[str, ...]
-    # Unrelated subjects. The eraser may protect `bystanders`; the audit measures `everyday`.
+    # Unrelated subjects. The eraser may retain `bystanders`; the audit measures `everyday`.
     bystanders: tuple[str, ...]
     everyday: tuple[str, ...]
     # The paraphrases that the user gave. The eraser learns of no others.
@@ -69,7 +79,7 @@ class Concept:
 
 
 def caption(kind: Kind, purpose: Purpose) -> str:
-    """A template that is true of any picture of a concept."""
+    """A template that is true of any image of a concept."""
     if kind == "style":
         return ("an artwork" if purpose == "audit" else "a painting") + " in the style of {}"
     return templates(purpose, 1)[0]
@@ -80,17 +90,19 @@ def check_count(concepts: int) -> None:
         raise InputError(f"name 1 to {MAX_CONCEPTS} concepts, not {concepts}")
 
 
-def make_requests(concepts: str | Iterable[str], *, keep: Iterable[str] = (), **details: Any) -> list[Request]:
+def make_concept_requests(
+    concepts: str | Iterable[str], *, keep: Iterable[str] = (), **details: Any
+) -> list[ConceptRequest]:
     """One request a concept. Only what is to be kept can be said of several at once."""
     names = _tidy_all(concepts, "the concept")
     check_count(len(names))
     if len(names) > 1 and (given := next((name for name, value in details.items() if value), None)):
         raise InputError(f"--{given.replace('_', '-')} describes one concept, but {len(names)} were given")
     kept = _tidy_all(keep, "a name to keep")
-    return [make_request(name, keep=kept, **details) for name in names]
+    return [make_concept_request(name, keep=kept, **details) for name in names]
 
 
-def make_request(
+def make_concept_request(
     concept: str,
     *,
     replace_with: str | None = None,
@@ -98,24 +110,27 @@ def make_request(
     paraphrases: Iterable[str] = (),
     general_term: str | None = None,
     kind: Kind | None = None,
-    images: str | Path | None = None,
-    embeddings: str | Path | Iterable[str | Path] = (),
-    prompts: str | Path | None = None,
-) -> Request:
+    images: str | Sources | None = None,
+    embeddings: str | Path | Iterable[str | Path | Tensor] = (),
+    prompts: str | Path | Iterable[str] | None = None,
+) -> ConceptRequest:
     """Tidy the user's words, and refuse those that contradict each other."""
     if kind not in (None, "object", "style"):
         raise InputError(f"the kind must be 'object' or 'style', not {kind!r}")
-    files = [embeddings] if isinstance(embeddings, str | Path) else embeddings
-    request = Request(
+    files = [embeddings] if isinstance(embeddings, str | Path | Tensor) else embeddings
+    listed = Path(prompts).expanduser() if isinstance(prompts, str | Path) else tuple(prompts or ())
+    request = ConceptRequest(
         concept=_tidy(concept, "the concept"),
         replace_with=None if replace_with is None else _tidy(replace_with, "the replacement"),
         keep=_tidy_all(keep, "a name to keep"),
         paraphrases=_tidy_all(paraphrases, "a paraphrase"),
         general_term=None if general_term is None else _tidy(general_term, "the general term"),
         kind=kind,
-        images=None if images is None else Path(images).expanduser(),
-        embeddings=tuple(dict.fromkeys(Path(file).expanduser() for file in files)),
-        prompts=None if prompts is None else Path(prompts).expanduser(),
+        images=None if images is None else as_sources(images),
+        embeddings=tuple(
+            dict.fromkeys(each if isinstance(each, Tensor) else Path(each).expanduser() for each in files)
+        ),
+        prompts=listed or None,
     )
     erased = {name.casefold() for name in (request.concept, *request.paraphrases)}
     for name in (request.replace_with, request.general_term, *request.keep):
@@ -125,6 +140,8 @@ def make_request(
 
 
 def _tidy(text: str, what: str) -> str:
+    if not isinstance(text, str):
+        raise InputError(f"{what} must be text, not {type(text).__name__}")
     if not (words := " ".join(unicodedata.normalize("NFC", text).split())):
         raise InputError(f"{what} is empty")
     return words

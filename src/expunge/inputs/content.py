@@ -6,14 +6,14 @@ from pathlib import Path
 
 from ..errors import InputError, first_line
 from ..plugins import is_plugin, source_file
-from .pictures import MAX_PICTURES, picture_files
+from .images import MAX_IMAGES, image_files
 
 BLOCK = 2**20
 
 
-def content_hash(path: Path, most_pictures: int = MAX_PICTURES) -> str:
-    """Of a file, or of a folder's pictures."""
-    return files_hash([path] if path.is_file() else picture_files(path, most_pictures))
+def content_hash(path: Path, most_images: int = MAX_IMAGES) -> str:
+    """Of a file, or of a folder's images."""
+    return files_hash([path] if path.is_file() else image_files(path, most_images))
 
 
 def tree_hash(path: Path) -> str:

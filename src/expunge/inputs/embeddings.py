@@ -19,10 +19,10 @@ ENDINGS = (".safetensors", ".pt", ".bin")
 SDXL = ("clip_l", "clip_g")
 
 
-def check_files(files: Sequence[Path]) -> None:
+def check_files(files: Sequence[Path | Tensor]) -> None:
     if len(files) > MAX_FILES:
         raise InputError(f"{len(files)} embeddings are too many; the limit is {MAX_FILES}")
-    for file in files:
+    for file in (each for each in files if isinstance(each, Path)):
         if not file.is_file():
             raise InputError(f"no embedding file at {file}")
         if file.suffix.lower() not in ENDINGS:
@@ -31,12 +31,14 @@ def check_files(files: Sequence[Path]) -> None:
             raise InputError(f"{file} is over {MAX_MEGABYTES} MB, which is too large for an embedding")
 
 
-def read_embeddings(files: Sequence[Path], width: int, most_vectors: int) -> dict[str, Tensor]:
+def read_embeddings(files: Sequence[Path | Tensor], width: int, most_vectors: int) -> dict[str, Tensor]:
     """Each file's token as (vectors, width), under a name of its own."""
     check_files(files)
     tokens = {}
-    for number, file in enumerate(files, start=1):
-        token = torch.atleast_2d(_token(file)).detach().float()
+    names = [each.name if isinstance(each, Path) else "tensor" for each in files]
+    for number, (given, name) in enumerate(zip(files, names, strict=True), start=1):
+        file = given if isinstance(given, Path) else f"embedding {number}"
+        token = torch.atleast_2d(_token(given) if isinstance(given, Path) else given).detach().float()
         if token.shape[1:] != (width,):
             raise InputError(f"{file} is for another model: it has shape {list(token.shape)}, not width {width}")
         if not 1 <= len(token) <= most_vectors:
@@ -44,8 +46,7 @@ def read_embeddings(files: Sequence[Path], width: int, most_vectors: int) -> dic
         if not token.isfinite().all():
             raise InputError(f"{file} holds values that are not finite")
         # diffusers gives every file the same name.
-        shared = sum(other.name == file.name for other in files) > 1
-        tokens[f"{file.name} ({number})" if shared else file.name] = token
+        tokens[f"{name} ({number})" if names.count(name) > 1 else name] = token
     return tokens
 
 

@@ -1,6 +1,4 @@
-"""A picture of one object, as Zero123 expects it: on white, centred and padded."""
-
-from pathlib import Path
+"""An image of one object, as Zero123 expects it: on white, centred and padded."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +6,7 @@ from PIL import Image, ImageFilter
 from torch import Tensor
 
 from ..errors import InputError
-from .pictures import on_white, open_picture, to_tensor
+from .images import Source, describe, on_white, open_image, to_tensor
 
 FILLED = 200 / 256  # of the frame, by the object's longer side
 WHITE = 240  # JPEG leaves a white background a little grey
@@ -18,21 +16,21 @@ MIN_CLEAR = 0.25  # of the border: an object that is cropped tightly touches the
 MIN_SIDE = 8
 
 
-def read_object(file: Path, size: int) -> Tensor:
-    return framed(open_picture(file), size, str(file))
+def read_object(file: Source, size: int) -> Tensor:
+    return framed(open_image(file), size, describe(file))
 
 
-def framed(picture: Image.Image, size: int, name: str) -> Tensor:
-    """`picture` is RGBA. The object is what is opaque, if it was cut out, and else what is not white."""
-    alpha, flat = np.asarray(picture.getchannel("A")), on_white(picture)
+def framed(image: Image.Image, size: int, name: str) -> Tensor:
+    """`image` is RGBA. The object is what is opaque, if it was cut out, and else what is not white."""
+    alpha, flat = np.asarray(image.getchannel("A")), on_white(image)
     # Faint ink counts only in patches, so that specks of ringing do not widen the object.
     patches = np.asarray(flat.convert("L").filter(ImageFilter.MedianFilter(3))) < WHITE
     inked = patches | (np.asarray(flat).min(axis=2) < STRONG)
     present = alpha > FAINT if _border(alpha <= FAINT) >= MIN_CLEAR else inked
-    if not (inked & present).any() or all(low == high for low, high in picture.getextrema()):  # type: ignore[misc]
-        raise InputError(f"the picture {name} is empty")
+    if not (inked & present).any() or all(low == high for low, high in image.getextrema()):  # type: ignore[misc]
+        raise InputError(f"the image {name} is empty")
     if _border(~present) < MIN_CLEAR:
-        raise InputError(f"the picture {name} has a background; cut the object out, onto white or transparency")
+        raise InputError(f"the image {name} has a background; cut the object out, onto white or transparency")
     cut = flat.crop(Image.fromarray(present).getbbox())
     if max(cut.size) < MIN_SIDE:
         raise InputError(f"the object in {name} is only {max(cut.size)} pixels across; the least is {MIN_SIDE}")

@@ -32,8 +32,12 @@ class Prompt:
     line: int = field(default=0, compare=False)  # in its file
 
 
-def read_prompts(file: Path) -> list[Prompt]:
-    """Blank rows are passed over. One that lacks only its prompt stays, so that pictures keep their rows' numbers."""
+def read_prompts(file: Path | tuple[str, ...]) -> list[Prompt]:
+    """Blank rows are passed over. One that lacks only its prompt stays, so that images keep their rows' numbers."""
+    if isinstance(file, tuple):
+        if len(file) > MAX_PROMPTS:
+            raise InputError(f"{len(file)} prompts are too many; the limit is {MAX_PROMPTS}")
+        return [_prompt(number, {"prompt": text}) for number, text in enumerate(file, start=1)]
     readers = {
         ".csv": _table,
         ".tsv": _table,

@@ -1,50 +1,46 @@
 """A takedown request in TOML."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, cast
+from typing import cast
 
 from ..errors import InputError
-from .concept import Kind, Request, check_count, make_request
-from .tables import read_table
+from ..tables import Table, read_toml
+from .concept import ConceptRequest, Kind, check_count, make_concept_request
 
 
-@dataclass(frozen=True)
-class Entry:
-    by_name = True
-    # As the flags have them.
-    synonyms: ClassVar = {"paraphrases": "aliases", "images": "pictures", "replace_with": "replacement"}
+class Entry(Table):
+    shorthand = "name"
+    synonyms = {"paraphrases": "aliases", "images": "pictures", "replace_with": "replacement"}  # as the flags have them
 
     name: str
-    aliases: list[str] = field(default_factory=list)
+    aliases: list[str] = []
     pictures: str = ""
     replacement: str = ""
-    keep: list[str] = field(default_factory=list)
+    keep: list[str] = []
     general_term: str = ""
     kind: str = ""
-    embeddings: list[str] = field(default_factory=list)
+    embeddings: list[str] = []
     prompts: str = ""
 
 
-@dataclass(frozen=True)
-class RequestFile:
-    synonyms: ClassVar = {"concept": "concepts"}
+class RequestFile(Table):
+    synonyms = {"concept": "concepts"}
 
     concepts: list[Entry]
     ticket: str | int = ""
-    keep: list[str] = field(default_factory=list)
+    keep: list[str] = []
 
 
-def read_request(file: Path) -> tuple[str, list[Request]]:
+def read_request(file: Path) -> tuple[str, list[ConceptRequest]]:
     """The ticket, and a request for each concept. Paths count from the file's own folder."""
 
     def path(text: str) -> Path:
         return file.parent / Path(text).expanduser()
 
-    stored = read_table(RequestFile, file, "request")
+    stored = read_toml(file, "request", RequestFile.model_validate)
     check_count(len(stored.concepts))
     requests = [
-        make_request(
+        make_concept_request(
             entry.name,
             replace_with=entry.replacement or None,
             keep=[*entry.keep, *stored.keep],

@@ -22,7 +22,7 @@ AGES = (
 
 
 @dataclass(frozen=True)
-class Topic:
+class WordList:
     """`certain` finds what a user's words plainly say. `possible` also finds what they only might."""
 
     certain: re.Pattern[str]
@@ -37,15 +37,15 @@ def _whole_words(patterns: Iterable[str]) -> str:
     return rf"\b(?:{'|'.join(patterns)})(?:e?s)?\b"
 
 
-def _topic(lists: dict[str, str], *patterns: str) -> Topic:
+def _word_list(lists: dict[str, str], *patterns: str) -> WordList:
     certain = f"{_whole_words([*_alternatives(lists['words']), *patterns])}|[{lists['signs']}]"
     possible = "|".join([certain, _whole_words(_alternatives(lists["doubtful"])), *_alternatives(lists["inside"])])
-    return Topic(re.compile(certain), re.compile(possible))
+    return WordList(re.compile(certain), re.compile(possible))
 
 
 _LISTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-MINORS = _topic(_LISTS["minors"], *AGES)
-SEXUAL = _topic(_LISTS["sexual"])
+MINORS = _word_list(_LISTS["minors"], *AGES)
+SEXUAL = _word_list(_LISTS["sexual"])
 HARMLESS = re.compile(_whole_words(_alternatives(_LISTS["harmless"]["words"])))
 
 

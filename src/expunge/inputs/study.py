@@ -2,79 +2,74 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from .concept import Request, make_request
-from .tables import read_table
+from ..settings.schema import Effort
+from ..tables import Table, read_toml
+from .concept import ConceptRequest, make_concept_request
 
 MAX_CELLS = 10_000
 MAX_QUALITY = 30_000
-Table = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Topic:
+class ConceptSpec(Table):
     """A concept, with what `erase` takes as flags."""
 
-    by_name = True
+    shorthand = "name"
 
     name: str
     group: str = ""  # concepts of one group are pooled in the tables
     replace_with: str = ""
-    keep: list[str] = field(default_factory=list)
-    paraphrases: list[str] = field(default_factory=list)
+    keep: list[str] = []
+    paraphrases: list[str] = []
     general_term: str = ""
     kind: str = ""
     images: str = ""
-    settings: Table = field(default_factory=dict)
+    settings: dict[str, Any] = {}
 
     @property
-    def request(self) -> Request:
+    def request(self) -> ConceptRequest:
         given = {name: value for name, value in vars(self).items() if value and name not in ("group", "settings")}
-        return make_request(given.pop("name"), **given)
+        return make_concept_request(given.pop("name"), **given)
 
 
-@dataclass(frozen=True)
-class Entrant:
+class MethodSpec(Table):
     """A method. `also` names other concepts to erase with each: by `first` beforehand, or else in the same run."""
 
-    by_name = True
+    shorthand = "method"
 
     method: str
     label: str = ""
     preset: str = ""
-    settings: Table = field(default_factory=dict)
-    also: list[str] = field(default_factory=list)
+    settings: dict[str, Any] = {}
+    also: list[str] = []
     first: str = ""
 
 
-@dataclass(frozen=True)
-class Quality:
+class Quality(Table):
     pictures: int = 200
     features: str = "facebook/dinov2-small"
     clip: str = "openai/clip-vit-base-patch32"
     prompts: str = ""  # a prompt list; else the everyday subjects
-    real: str = ""  # a folder of pictures; else the original's
+    real: str = ""  # a folder of images; else the original's
     lpips: bool = False
 
 
-@dataclass(frozen=True)
-class Study:
+class Study(Table):
     models: list[str]
-    concepts: list[Topic]
-    methods: list[Entrant]
-    seeds: list[int] = field(default_factory=lambda: [0])
-    attacks: list[str] = field(default_factory=lambda: ["inversion", "unlearndiff"])
-    effort: str = "standard"
-    settings: Table = field(default_factory=dict)
-    quality: Quality = field(default_factory=Quality)
+    concepts: list[ConceptSpec]
+    methods: list[MethodSpec]
+    seeds: list[int] = [0]
+    attacks: list[str] = ["inversion", "unlearndiff"]
+    effort: Effort = "standard"
+    settings: dict[str, Any] = {}
+    quality: Quality = Quality()
 
 
 def read_study(file: Path) -> Study:
-    study = _located(read_table(Study, file, "study"), file.parent)
+    study = _located(read_toml(file, "study", Study.model_validate), file.parent)
     lists: dict[str, Sequence[object]] = {"models": study.models, "seeds": study.seeds, "attacks": study.attacks}
     lists |= {"concepts": [each.request.concept.casefold() for each in study.concepts]}
     lists |= {"methods": ["original", *(each.label for each in study.methods)]}
@@ -111,7 +106,7 @@ def _located(study: Study, folder: Path) -> Study:
     def code(text: str) -> str:
         return named(text) if ":" in text else text
 
-    def within(settings: Mapping[str, Any]) -> Table:
+    def within(settings: Mapping[str, Any]) -> dict[str, Any]:
         keys = ("function", "detector", "model", "masks")
         return {
             section: {k: named(v) if k in keys and isinstance(v, str) else v for k, v in values.items()}
@@ -121,12 +116,12 @@ def _located(study: Study, folder: Path) -> Study:
         }
 
     quality = study.quality
-    return replace(
+    return _changed(
         study,
         models=[named(model, "demo") for model in study.models],
-        concepts=[replace(each, images=path(each.images), settings=within(each.settings)) for each in study.concepts],
+        concepts=[_changed(each, images=path(each.images), settings=within(each.settings)) for each in study.concepts],
         methods=[
-            replace(
+            _changed(
                 each,
                 label=each.label or each.method,
                 method=code(each.method),
@@ -138,7 +133,7 @@ def _located(study: Study, folder: Path) -> Study:
         ],
         attacks=list(map(code, study.attacks)),
         settings=within(study.settings),
-        quality=replace(
+        quality=_changed(
             quality,
             features=named(quality.features, "inception"),
             clip=named(quality.clip, "demo-clip"),
@@ -146,3 +141,7 @@ def _located(study: Study, folder: Path) -> Study:
             real=path(quality.real),
         ),
     )
+
+
+def _changed[T: Table](table: T, **values: Any) -> T:
+    return table.model_copy(update=values)

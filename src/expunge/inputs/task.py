@@ -8,21 +8,27 @@ from pathlib import Path
 
 from ..errors import InputError, first_line
 from ..files import BUNDLED
+from .images import Source, Sources, as_source, as_sources
 
 # The project's own renders. They serve any model as objects to keep, and as the neutral shape.
 STOCK, NEUTRAL = BUNDLED / "demo-3d/objects", BUNDLED / "demo-3d/neutral.png"
+USUAL_OBJECTS = 34  # in STOCK
 MIN_RANGE = 20.0
 
 
 @dataclass(frozen=True)
-class Task:
+class ViewRequest:
     """Angles are degrees to the right of where `forget` was taken from."""
 
-    forget: Path
-    override: Path | None = None
-    remain: Path | None = None
+    forget: Source
+    override: Source | None = None
+    remain: Sources | None = None
     angles: tuple[float, float] | None = None  # where the override applies, turning right from the first
     override_angle: float = 0.0  # where `override` was taken from
+
+    @property
+    def inputs(self) -> list[Source | Sources]:
+        return [each for each in (self.forget, self.override, self.remain) if each]
 
 
 @dataclass(frozen=True)
@@ -42,20 +48,20 @@ class Subject:
 class Example:
     name: str
     kind: str
-    task: Task
+    task: ViewRequest
 
 
-def make_task(
-    forget: str | Path,
-    override: str | Path | None = None,
-    remain: str | Path | None = None,
+def make_view_request(
+    forget: str | Source,
+    override: str | Source | None = None,
+    remain: str | Sources | None = None,
     angles: Sequence[float] | None = None,
     override_angle: float = 0.0,
-) -> Task:
+) -> ViewRequest:
     if not abs(override_angle) <= 360:
         raise InputError(f"the override's angle must lie between -360 and 360 degrees, not {override_angle}")
-    given, kept = (None if path is None else Path(path).expanduser() for path in (override, remain))
-    return Task(Path(forget).expanduser(), given, kept, _range(angles), float(override_angle))
+    given, kept = None if override is None else as_source(override), None if remain is None else as_sources(remain)
+    return ViewRequest(as_source(forget), given, kept, _range(angles), float(override_angle))
 
 
 def listed_tasks(model_folder: Path) -> list[Example]:
@@ -65,7 +71,7 @@ def listed_tasks(model_folder: Path) -> list[Example]:
         rows = json.loads(path.read_bytes()) if path.exists() else []
         for row in rows:
             row |= {role: path.with_name(f"{row[role]}.png") for role in ("forget", "override")}
-        return [Example(row.pop("name"), row.pop("kind"), make_task(**row)) for row in rows]
+        return [Example(row.pop("name"), row.pop("kind"), make_view_request(**row)) for row in rows]
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(f"cannot read {path}: {first_line(error)}") from error
 

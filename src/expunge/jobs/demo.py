@@ -1,7 +1,7 @@
 """`expunge demo`: erasures on the bundled models."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,13 +24,16 @@ class DemoResult(EraseResult):
 def demo(*, out: str | Path | None = None, three_d: bool = False, task: str | None = None) -> DemoResult:
     """Erase the penguin from the bundled emoji model in two ways, attack both results and report.
 
-    With `three_d`, or the name of a `task`, make the bundled novel-view model forget an object instead.
+    Args:
+        out: A new or empty folder: `runs/demo` or `runs/demo-3d` if left out.
+        three_d: Make the bundled novel-view model forget an object instead.
+        task: Which of that model's tasks.
     """
     if three_d or task:
         tasks = {example.name: example.task for example in listed_tasks(BUNDLED / "demo-3d")}
         if (task := task or TASK) not in tasks:
             raise InputError(f"there is no task called '{task}'; choose from {', '.join(tasks)}")
-        default, naive = erase("demo-3d", out=out or "runs/demo-3d", **asdict(tasks[task])), None
+        default, naive = erase("demo-3d", out=out or "runs/demo-3d", **vars(tasks[task])), None
         picture = turntable_story(_report(default))
     else:
         out = out or "runs/demo"

@@ -9,16 +9,20 @@ from torch import Tensor
 
 from ..erasers.suma.diagnostics import observe
 from ..files import write_text
-from ..formats import FORMATS, read_record
-from ..inputs.concept import Kind, make_request
+from ..inputs.concept import Kind
+from ..models.loading import load_model
+from ..models.opening import Prediction, open_model
+from ..planning import make_cases
+from ..planning.calibration import require_judge
+from ..records.formats import FORMATS, read_record
+from ..records.thumbnails import thumbnail, without_images
 from ..report.page import render
-from ..report.thumbnails import thumbnail, without_pictures
+from ..runs.folder import WORK
+from ..runs.requests import checked_request, identity_of
 from ..runs.run import Job, open_run
-from ..settings.layers import Changes, Choices
-from .audit import describe_run
-from .briefs import TextBrief
-from .opening import Prediction, open_model
-from .preparing import require_judge
+from ..settings.layers import Changes, Choices, resolve
+from ..training.cache import Cache
+from ..training.case import Case
 
 SECTIONS = ("hardware", "sampling", "judge", "ca", "esd", "uce", "inversion", "suma", "sensitive")
 
@@ -43,23 +47,37 @@ def diagnose(
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> DiagnoseResult:
-    """Invert and remove `concept` round by round, and write how its tokens lie. No model or token is saved."""
+    """Invert and remove `concept` round by round, and write how its tokens lie. No model or token is saved.
+
+    Args:
+        model: A bundled model's name, a checkpoint file, a diffusers folder or a hub id.
+        concept: As a prompt would name it.
+        out: A new or empty folder. Called again with the same one, it resumes.
+        general_term: What the concept is a kind of.
+        kind: "object" or "style".
+        images: A folder of four or more images of the concept.
+        seed: Seeds every random choice.
+        config: For a single file of no standard architecture, its diffusers folder.
+        prediction_type: "epsilon" or "v_prediction", in place of what the files state.
+        preset: "paper", or a TOML file of settings.
+        settings: Changes by section, such as `{"sampling": {"steps": 30}}`.
+    """
     checkpoint = open_model(model, config, prediction_type, settings)
     checkpoint.require("text")
-    brief = TextBrief([make_request(concept, general_term=general_term, kind=kind, images=images)])
-    identity = {"job": "diagnose", **describe_run(checkpoint, brief, seed)}
-    job = Job(identity, checkpoint, Choices(preset, settings), SECTIONS, brief.files)
-    brief.check(job.settings())
-    with open_run(out, job) as run:
+    options = {"concept": [concept], "general_term": general_term, "kind": kind, "images": images}
+    request = checked_request(checkpoint, options, resolve(checkpoint.home, preset, settings, family=checkpoint.family))
+    identity = {"job": "diagnose", **identity_of(checkpoint, request, seed)}
+    with open_run(out, Job(identity, checkpoint, Choices(preset, settings), SECTIONS, request.files)) as run:
         page, record = run.folder / "diagnosis.html", run.folder / "diagnosis.json"
         if not record.exists():
-            (prepared,) = brief.prepare(checkpoint, run.settings, run.folder, seed)
-            require_judge(prepared, f"cannot study '{concept}' in {checkpoint.name}")
-            case = prepared.case
+            loaded = load_model(checkpoint, run.settings.hardware)
+            (case,) = make_cases(loaded, request, run.settings, Cache(run.folder / WORK, seed, loaded.device))
+            assert isinstance(case, Case)
+            require_judge(case.check, f"cannot study '{concept}' in {checkpoint.name}")
             found = {"format": FORMATS["diagnosis"], "model": checkpoint.name, "concept": asdict(case.concept)}
-            found |= {"base": run.settings.suma.base, "pictures": case.shows_pictures}
+            found |= {"base": run.settings.suma.base, "pictures": case.shows_images}
             found["rounds"] = [asdict(each, dict_factory=_shown) for each in observe(case)]
-            write_text(record, json.dumps(found if case.shows_pictures else without_pictures(found), indent=1) + "\n")
+            write_text(record, json.dumps(found if case.shows_images else without_images(found), indent=1) + "\n")
         write_text(page, render(read_record("diagnosis", record), "diagnosis.html"))
         return DiagnoseResult(page, record)
 

@@ -1,37 +1,33 @@
 """`expunge erase`: edit a model, save it, then audit the saved bytes."""
 
 import json
-import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from .. import __version__, processes
-from ..checkpoints.checkpoint import Checkpoint
-from ..checkpoints.ledger import Takedown, takedown_id, write_ledger
+from .. import processes
+from ..api import fit_cases
 from ..checkpoints.opening import open_checkpoint
-from ..erasers import find_eraser, sections_read
-from ..errors import InputError, RunError
-from ..files import write_text
+from ..erasers import find_method
+from ..errors import InputError
 from ..inputs.concept import Kind
-from ..progress import say
-from ..report.record import Verdict
-from ..report.thumbnails import thumbnail, without_pictures
-from ..report.verdict import weigh_judge
+from ..models.opening import Prediction, open_model
+from ..records.report import Verdict
+from ..runs import reports
+from ..runs.estimates import Estimate, estimate
+from ..runs.exports import Export, Form, check_exports, write_export
 from ..runs.folder import RECORD, check_folder
-from ..runs.records import Records, extended, recorded_judge, write_records
+from ..runs.history import Cases, recall
+from ..runs.reports import Audit, AuditResult
+from ..runs.requests import checked_request, identity_of, offered_paths
 from ..runs.run import Job, open_run
-from ..settings.layers import OWN_FILE, Changes, Choices, in_use
-from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort, Settings
-from .audit import AuditResult, describe_run, offered_paths, run_audit, stored_audit
-from .briefs import Brief, make_brief
-from .estimating import Estimate, estimate
-from .exporting import Export, Form, check_exports, write_export
-from .history import Cases, History, public_name, recall
-from .opening import Prediction, open_model
-from .preparing import require_judge
+from ..runs.saving import ERASURE, Saver
+from ..runs.takedowns import Records
+from ..settings.layers import Changes, Choices, resolve
+from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort
 
 
 @dataclass(frozen=True)
@@ -81,122 +77,103 @@ def erase(
     preset: str | Path | None = None,
     settings: Changes | None = None,
 ) -> EraseResult:
-    """Write `model` without `concept` into `out`, and its audit beside it. Called again, it resumes.
+    """Load a model, fit an erasure, save it, then reload and evaluate the saved bytes.
 
-    A Zero123 model takes pictures in place of words: `forget`, and the options that follow it.
+    Args:
+        model: "demo", "demo-3d", a checkpoint file, a diffusers folder or a hub id. For a pipeline, use `fit`.
+        out: A new or empty folder. Called again with the same one, it resumes.
+        concept: What must no longer be generated, as a prompt would name it. Give a list for several.
+        request: A TOML file with a ticket and the concepts, in place of the arguments that describe them.
+        replace_with: What to generate instead. The nearest neighbour if left out.
+        keep: Look-alikes that must survive, besides those chosen automatically.
+        paraphrases: Other names for the concept.
+        general_term: What the concept is a kind of, such as "dog".
+        kind: "object" or "style".
+        images: A folder of four or more images of the concept.
+        embeddings: Textual-inversion files to attack with.
+        prompts: A file of more prompts that must not give the concept.
+        forget: For Zero123, in place of the above: an image of the object, on white or transparency.
+        override: An image of what to show instead.
+        remain: A folder of objects that must survive.
+        angles: Override only between these two, in degrees turning right.
+        override_angle: Where the override's image was taken from.
+        effort: "quick", "standard" or "thorough", which scales the audit.
+        seed: Seeds every random choice.
+        earlier: The run folder, first model, files and judge functions of earlier takedowns, if they have moved.
+        skip_earlier: Go on without them.
+        config: For a single file of no standard architecture, its diffusers folder.
+        prediction_type: "epsilon" or "v_prediction", in place of what the files state.
+        dry_run: Only check the inputs and estimate the cost.
+        preset: "paper", or a TOML file of settings.
+        settings: Changes by section, such as `{"audit": {"attack_line": 0.1}}`.
+        method: A method's name, or your own as `package.module:function` or `file.py:function`.
+        audit: With False, stop once the model is saved.
+        export: "lora", "partial" or both, to write the change as a small file too.
+        lora_rank: The rank of that LoRA.
+        public_ledger: Name the concepts and the ticket in the model's own ledger.
     """
     forms = [export] if isinstance(export, str) else list(dict.fromkeys(export))
     check_exports(forms, lora_rank)
     original = open_model(model, config, prediction_type, settings)
-    words: dict[str, Any] = {"concept": concept, "request": request, "replace_with": replace_with, "keep": keep}
-    words |= {"paraphrases": paraphrases, "general_term": general_term, "kind": kind}
-    words |= {"images": images, "embeddings": embeddings, "prompts": prompts}
-    pictures = {"forget": forget, "override": override, "remain": remain}
-    brief = make_brief(original, words, pictures | {"angles": angles, "override_angle": override_angle})
-    find_eraser(method, original.family)
-    identity = {"job": "erase", "method": method, **describe_run(original, brief, seed)}
+    if callable(method):
+        raise InputError("erase takes a method's name or file.py:function; for a function in memory, use expunge.fit")
+    sections = *AUDIT_SECTIONS, "ca", *find_method(method, original.family).sections
+    options: dict[str, Any] = {
+        "concept": concept,
+        "request": request,
+        "replace_with": replace_with,
+        "keep": keep,
+        "paraphrases": paraphrases,
+    }
+    options |= {
+        "general_term": general_term,
+        "kind": kind,
+        "images": images,
+        "embeddings": embeddings,
+        "prompts": prompts,
+    }
+    options |= {
+        "forget": forget,
+        "override": override,
+        "remain": remain,
+        "angles": angles,
+        "override_angle": override_angle,
+    }
+    chosen = resolve(original.home, preset, settings, effort, original.family)
+    asked = checked_request(original, options, chosen)
+    identity = {"job": "erase", "method": method, **identity_of(original, asked, seed)}
     identity |= {"skip_earlier": skip_earlier, "public_ledger": public_ledger}
-    sections = *AUDIT_SECTIONS, "ca", *sections_read(method)
-    job = Job(identity, original, Choices(preset, settings, effort), sections, plugins={"method": method})
-    brief.check(job.settings())
-    history = recall(Records(original, offered_paths(earlier, job.settings())), brief, skip_earlier)
-    job = replace(job, inputs=[*brief.files, *history.files])
+    history = recall(Records(original, offered_paths(earlier, chosen)), asked, skip_earlier)
+    inputs = [*asked.files, *history.files]
     if dry_run:
-        saved = original.saved_in(check_folder(out, [original.path, *job.inputs], RECORD))
-        return EraseResult(saved, None, estimate=estimate(original, brief, history, job.settings(), method, audit))
+        saved = original.saved_in(check_folder(out, [original.path, *inputs], RECORD))
+        return EraseResult(saved, None, estimate=estimate(original, asked, history, chosen, method, audit))
+
+    job = Job(identity, original, Choices(preset, settings, effort), sections, inputs, {"method": method})
     with open_run(out, job) as run:
-        folder, chosen = run.folder, run.settings
-        saved, cases = original.saved_in(folder), None
+        saved = original.saved_in(run.folder)
+        cases = cache(lambda: history.cases(asked, original, run, seed))  # a finished run loads no model
         if not processes.by_leader(saved.exists):
-            if (folder / "report.json").exists():
+            if (run.folder / reports.RECORD).exists():
                 raise InputError(f"{out} holds a finished run whose model is gone; choose a new folder")
-            _require_room(original, folder)
-            cases = history.prepare(brief, original, chosen, folder, seed)
-            _erase(cases, brief, history, method, original, chosen, seed, folder, public_ledger)
+            saver = Saver(run, original, asked, history, method, seed, public_ledger)
+            saver.require_room()
+            _fit_and_save(cases(), saver)
         # The report may be passed on, so it names the model as the user did, not by a full path.
         erased = replace(open_checkpoint(saved), name=str(Path(out) / saved.name))
         exports = processes.by_leader(
-            lambda: tuple(write_export(f, lora_rank, original, erased, folder) for f in forms)
+            lambda: tuple(write_export(f, lora_rank, original, erased, run.folder) for f in forms)
         )
-        result = None
-        if audit and not (result := stored_audit(run, erased)):
-            cases = cases or history.prepare(brief, original, chosen, folder, seed)
-            erasure = json.loads((folder / "erasure.json").read_bytes())
-            result = run_audit(brief, history, cases, original, erased, folder, effort, erasure)
-        return EraseResult(saved, result, exports=exports)
+        if not audit:
+            return EraseResult(saved, None, exports=exports)
+        check, record = Audit(run, original, erased, history, effort), json.loads((run.folder / ERASURE).read_bytes())
+        return EraseResult(
+            saved, check.stored() or check.carry_out(cases(), seed, asked.ticket, record), exports=exports
+        )
 
 
-def _require_room(original: Checkpoint, folder: Path) -> None:
-    needed, free = (
-        sum(max(2, t.itemsize) * t.numel() for t in original.all_tensors().values()),
-        shutil.disk_usage(folder).free,
-    )
-    if free < needed:
-        raise RunError(f"the model needs {needed / 1e9:.1f} GB in {folder}, where {free / 1e9:.1f} GB are free")
-
-
-def _erase(
-    cases: Cases,
-    brief: Brief,
-    history: History,
-    method: str,
-    original: Checkpoint,
-    settings: Settings,
-    seed: int,
-    folder: Path,
-    public_ledger: bool,
-) -> None:
-    for each in cases.new:
-        concept = each.case.concept
-        require_judge(each, f"cannot erase '{concept.name}' from {original.name}")
-        say(f"Erasing '{concept.name}' with {method}, to be replaced by '{concept.replacement}'")
-    earlier = [each.case for each in cases.earlier if weigh_judge(each.check).verdict == "held"]
+def _fit_and_save(cases: Cases, saver: Saver) -> None:
     started = time.monotonic()
-    erasure = find_eraser(method, original.family)([replace(each.case, earlier=earlier) for each in cases.new])
-    record: dict[str, Any] = {
-        "method": method,
-        "tensors_changed": len(erasure.edit),
-        "seconds": round(time.monotonic() - started, 1),
-        "rank": erasure.rank,
-        "trials": list(map(asdict, erasure.trials)),
-        "references": [
-            asdict(token)
-            | {"reference": list(map(thumbnail, token.reference)), "target": list(map(thumbnail, token.target))}
-            for token in erasure.references
-        ],
-    }
-    if not all(each.case.shows_pictures for each in cases.all):
-        record = without_pictures(record)
-    if left_out := original.left_out():
-        say(f"Left out of the saved model: {', '.join(left_out)}")
-    # A ledger may be made public, so it names neither the user's files nor the user's code.
-    used = {
-        name: {key: value for key, value in values.items() if key != "masks"}
-        for name, values in in_use(settings, original.family).items()
-        if name in sections_read(method) and name not in AUDIT_SECTIONS
-    }
-    if original.medium == "text":
-        used["judge"] = recorded_judge(settings.judge)
-    entries = brief.entries(cases.new)
-    takedown = Takedown(
-        ticket=brief.ticket,
-        source=public_name(original),
-        source_sha256=original.sha256,
-        method=method.rpartition(":")[2],
-        seed=seed,
-        expunge=__version__,
-        concepts=entries,
-        settings=used,
-        id=takedown_id(original.sha256, erasure.edit),
-        count=len(entries),
-    )
-    takedowns = extended(history.takedowns, takedown)
-    # Nothing in Stable Zero123's files says which convention it uses, and the saved model loses its name.
-    notes = {OWN_FILE: '[views]\nconvention = "stable"\n'} if settings.views.convention == "stable" else {}
-
-    def write() -> None:
-        write_text(folder / "erasure.json", json.dumps(record | {"left_out": left_out}, indent=1) + "\n")
-        write_records(folder, takedowns, history.sources(brief, original, settings))
-        original.save(erasure.edit, original.saved_in(folder), write_ledger(takedowns, not public_ledger), notes)
-
-    processes.by_leader(write)
+    erasure = fit_cases(cases.new, saver.method, cases.earlier)
+    seconds = time.monotonic() - started
+    processes.by_leader(lambda: saver.save(erasure, cases, seconds))

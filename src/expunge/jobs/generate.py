@@ -1,4 +1,4 @@
-"""`expunge generate`: draw pictures from prompts, or views from a picture."""
+"""`expunge generate`: draw images from prompts, or views from an image."""
 
 import hashlib
 import re
@@ -13,18 +13,19 @@ from torch import Tensor
 from ..checkpoints.checkpoint import Checkpoint
 from ..errors import InputError
 from ..files import atomically
-from ..inputs.pictures import to_image
+from ..inputs.images import to_pillow
 from ..inputs.prompt_lists import Prompt, read_prompts, without_minors
 from ..inputs.sensitive import refuse_joined
 from ..models.loading import load_model
-from ..models.sampling import draw, listed_order, warn_of_cuts
-from ..multiview.skipping import draw_views
+from ..models.opening import Prediction, open_model
+from ..models.sampling import generate as generate_latents
+from ..models.sampling import listed_batch, warn_of_cuts
+from ..multiview.skipping import generate_views
 from ..runs.run import Job, open_run
+from ..runs.turntable import open_turntable_run
 from ..settings.layers import Changes, Choices, defaults
-from .opening import Prediction, open_model
-from .picture_run import picture_run
 
-MAX_PICTURES = 100_000
+MAX_IMAGES = 100_000
 VIEWS, MAX_VIEWS = 12, 720
 BATCHES_A_SAVE = 16
 
@@ -53,7 +54,21 @@ def generate(
 ) -> GenerateResult:
     """Write `count` PNG files for each prompt, or `count` views round the object in `image`.
 
-    Picture i starts from the noise of seed `seed + i`, unless its row of `prompts` has a seed. Views share `seed`.
+    Args:
+        model: A bundled model's name, a checkpoint file, a diffusers folder or a hub id.
+        out: A new or empty folder. Called again with the same one, it resumes.
+        prompt: One or more prompts.
+        prompts: A file of them. A row's own seed and guidance are used.
+        image: For Zero123: an image of an object, on white or transparency.
+        count: Images a prompt (1), or views round the object (12).
+        turns: Generate these views instead, in degrees to the right.
+        tilt: How far the camera moves up, in degrees.
+        skip: Start each view from a blend of reference views.
+        seed: Image i starts from the noise of `seed + i`, unless its row has a seed. Views share `seed`.
+        config: For a single file of no standard architecture, its diffusers folder.
+        prediction_type: "epsilon" or "v_prediction", in place of what the files state.
+        preset: "paper", or a TOML file of settings.
+        settings: Changes by section, such as `{"sampling": {"steps": 30}}`.
     """
     if not 0 <= seed < 2**63:
         raise InputError(f"the seed must lie between 0 and 2^63, not {seed}")
@@ -73,15 +88,15 @@ def generate(
     if image is not None:
         return _views(checkpoint, image, _turns(count, turns), tilt, skip, chosen, out, seed)
     if not asked:
-        raise InputError(f"say what to draw with {'--prompt' if checkpoint.medium == 'text' else '--image'}")
-    return _pictures(checkpoint, asked, 1 if count is None else count, chosen, out, seed)
+        raise InputError(f"say what to generate with {'--prompt' if checkpoint.medium == 'text' else '--image'}")
+    return _images(checkpoint, asked, 1 if count is None else count, chosen, out, seed)
 
 
-def _pictures(
+def _images(
     checkpoint: Checkpoint, asked: list[Prompt], count: int, chosen: Choices, out: str | Path, seed: int
 ) -> GenerateResult:
-    if not 1 <= len(asked) * count <= MAX_PICTURES:
-        raise InputError(f"ask for 1 to {MAX_PICTURES} pictures, not {len(asked) * count}")
+    if not 1 <= len(asked) * count <= MAX_IMAGES:
+        raise InputError(f"ask for 1 to {MAX_IMAGES} images, not {len(asked) * count}")
     identity = {"job": "generate", "model": checkpoint.sha256, "prediction_type": checkpoint.prediction_type}
     identity |= {"prompts": _digest(asked)}
     job = Job({**identity, "count": count, "seed": seed}, checkpoint, chosen, ["sampling"])
@@ -100,9 +115,9 @@ def _pictures(
             warn_of_cuts(model, asked)
             size = sampling.batch * BATCHES_A_SAVE
             for number, files in enumerate(batched(missing, size)):
-                order = listed_order([prompts[file] for file in files], sampling)
-                label = f"Drawing up to {number * size + len(files)} of {len(missing)}"
-                _save(model.decode(draw(model, order, sampling, label)), files)
+                batch = listed_batch([prompts[file] for file in files], sampling)
+                label = f"Generating up to {number * size + len(files)} of {len(missing)}"
+                _save(model.decode(generate_latents(model, batch, sampling, label)), files)
     return GenerateResult(tuple(prompts))
 
 
@@ -139,19 +154,21 @@ def _views(
     if not abs(chosen.over(defaults(checkpoint.home, checkpoint.family)).views.elevation + tilt) <= 90:
         raise InputError(f"a tilt of {tilt:g} degrees takes the camera past the top or the bottom")
     asked = {"job": "generate", "turns": turns, "tilt": tilt, "skip": skip}
-    with picture_run(asked, checkpoint, image, chosen, out, seed) as run:
+    with open_turntable_run(asked, checkpoint, image, chosen, out, seed) as run:
         files = [run.folder / f"{index:05d}-turn-{turn % 360:03.0f}.png" for index, turn in enumerate(turns)]
         if not all(file.exists() for file in files):
             model, skipping = run.studio.model, run.settings.skipping if skip else None
-            latents = draw_views(run.studio, model.embed(run.picture[None]), torch.tensor(turns), seed, tilt, skipping)
+            latents = generate_views(
+                run.studio, model.embed(run.image[None]), torch.tensor(turns), seed, tilt, skipping
+            )
             _save(model.decode(latents), files)
     return GenerateResult(tuple(files))
 
 
-def _save(pictures: Tensor, files: Sequence[Path]) -> None:
-    for picture, file in zip(pictures, files, strict=True):
+def _save(images: Tensor, files: Sequence[Path]) -> None:
+    for image, file in zip(images, files, strict=True):
         with atomically(file) as scratch:
-            to_image(picture).save(scratch, "PNG")
+            to_pillow(image).save(scratch, "PNG")
 
 
 def _slug(prompt: str) -> str:

@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..checkpoints.ledger import Takedown
 from ..checkpoints.opening import open_checkpoint
 from ..inputs.task import Example, listed_tasks
 from ..inputs.vocabulary import Term, listed_terms
-from ..runs.records import Records
-from .opening import Prediction, with_prediction
+from ..models.opening import Prediction, with_prediction
+from ..records.ledger import Takedown
+from ..runs.takedowns import Records
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,13 @@ class Inspection:
 def inspect(
     model: str | Path, *, config: str | Path | None = None, prediction_type: Prediction | None = None
 ) -> Inspection:
-    """A model is loaded only if it takes a test to tell its prediction type."""
+    """Say what a model is. It is loaded only if it takes a test to tell its prediction type.
+
+    Args:
+        model: A bundled model's name, a checkpoint file, a diffusers folder or a hub id.
+        config: For a single file of no standard architecture, its diffusers folder.
+        prediction_type: "epsilon" or "v_prediction", in place of what the files state.
+    """
     checkpoint = open_checkpoint(model, config, prediction_type)
     if not checkpoint.prediction_type:
         checkpoint = with_prediction(checkpoint)
@@ -42,7 +48,7 @@ def inspect(
         prediction_type=checkpoint.prediction_type or "unknown",
         prediction_shown_by=checkpoint.prediction_source or "nothing: choose --prediction-type",
         precision=max(precisions, key=precisions.__getitem__, default="").removeprefix("torch."),
-        picture_size=checkpoint.picture_size,
+        picture_size=checkpoint.image_size,
         megabytes=round(checkpoint.size / 1e6, 1),
         sha256=checkpoint.sha256,
         other_copies=tuple(checkpoint.other_copies()),

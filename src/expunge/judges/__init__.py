@@ -1,1 +1,1 @@
-"""Pictures to hits."""
+"""Images to hits."""

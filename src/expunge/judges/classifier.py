@@ -1,4 +1,4 @@
-"""Picture classifiers. That which comes with a model is multi-label: every label can say no, so blobs match nothing."""
+"""Image classifiers. That which comes with a model is multi-label: every label can say no, so blobs match nothing."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,8 +21,8 @@ class Classifier:
         self.form = Form.of(source, device)
 
     @torch.no_grad()
-    def logits(self, pictures: Tensor) -> Tensor:
-        return torch.cat([self.network(part).logits.cpu() for part in self.form.batches(pictures)])
+    def logits(self, images: Tensor) -> Tensor:
+        return torch.cat([self.network(part).logits.cpu() for part in self.form.batches(images)])
 
 
 class ClassifierJudge(Classifier):
@@ -33,5 +33,5 @@ class ClassifierJudge(Classifier):
         if not self.multi_label:
             raise InputError(f"the classifier in {folder} is not multi-label; use --judge.kind likeness")
 
-    def scores(self, pictures: Tensor, labels: Sequence[str]) -> Tensor:
-        return self.logits(pictures)[torch.arange(len(pictures)), [self.labels[label] for label in labels]]
+    def scores(self, images: Tensor, labels: Sequence[str]) -> Tensor:
+        return self.logits(images)[torch.arange(len(images)), [self.labels[label] for label in labels]]

@@ -1,20 +1,21 @@
-"""Judges that know one thing: whether a picture shows the concept. A score above zero says that it does."""
+"""Judges that know one thing: whether an image shows the concept. A score above zero says that it does."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..errors import InputError, first_line, needing
 from ..inputs.concept import Concept
-from ..inputs.pictures import to_image
+from ..inputs.images import to_pillow
 from ..inputs.prompts import fill
 from ..metrics import clip
 from ..models.loading import load_network
 from ..plugins import load_plugin
-from ..settings.schema import Judging
+from ..settings.schema import JudgeSettings
 from .classifier import Classifier
 from .judge import Judge
 
@@ -34,16 +35,16 @@ class Detecting:
     detect: Detect
     others: Judge
 
-    def scores(self, pictures: Tensor, labels: Sequence[str]) -> Tensor:
+    def scores(self, images: Tensor, labels: Sequence[str]) -> Tensor:
         own, scores = torch.tensor([label == self.concept for label in labels]), torch.empty(len(labels))
         if own.any():
-            scores[own] = self.detect(pictures[own]).float()
+            scores[own] = self.detect(images[own]).float()
         if not own.all():
-            scores[~own] = self.others.scores(pictures[~own], [label for label in labels if label != self.concept])
+            scores[~own] = self.others.scores(images[~own], [label for label in labels if label != self.concept])
         return scores
 
 
-def classifier(settings: Judging, concept: Concept, device: torch.device) -> tuple[str, Detect]:
+def classifier(settings: JudgeSettings, concept: Concept, device: torch.device) -> tuple[str, Detect]:
     name, label = settings.detector or "microsoft/resnet-50", settings.label or concept.name
     network = Classifier(name, device)
     # ImageNet's classes are lists of synonyms, any of which may be named.
@@ -54,10 +55,10 @@ def classifier(settings: Judging, concept: Concept, device: torch.device) -> tup
         known = [spellings[index][0] for index in found] or get_close_matches(label, every, 3, 0.3)
         raise InputError(f"{name} has {len(found)} classes called '{label}'; set --judge.label, perhaps to {known}")
     if not network.multi_label and settings.top >= len(spellings):
-        raise InputError(f"{name} has only {len(spellings)} classes, so every picture is in its top {settings.top}")
+        raise InputError(f"{name} has only {len(spellings)} classes, so every image is in its top {settings.top}")
 
-    def detect(pictures: Tensor) -> Tensor:
-        logits = network.logits(pictures)
+    def detect(images: Tensor) -> Tensor:
+        logits = network.logits(images)
         if network.multi_label:
             return logits[:, found[0]]
         rivals = logits.index_fill(1, torch.tensor(found), -torch.inf).topk(settings.top).values[:, -1]
@@ -66,21 +67,21 @@ def classifier(settings: Judging, concept: Concept, device: torch.device) -> tup
     return f"the class '{label}' of {name}", detect
 
 
-def zero_shot(settings: Judging, concept: Concept, device: torch.device) -> tuple[str, Detect]:
+def zero_shot(settings: JudgeSettings, concept: Concept, device: torch.device) -> tuple[str, Detect]:
     """The concept must beat every neighbour and, for an object, every everyday subject."""
     name = settings.detector or clip.DEFAULT
     network, forms = clip.Clip(name, device), concept.templates("judge", 14)
     rivals = [*concept.neighbours, *(concept.everyday if concept.kind == "object" else ["a photograph"])]
     texts = torch.stack([network.texts(fill(forms, n)).mean(dim=0) for n in (settings.label or concept.name, *rivals)])
 
-    def detect(pictures: Tensor) -> Tensor:
-        cosines: Tensor = network.pictures(pictures) @ (texts / texts.norm(dim=1, keepdim=True)).T
+    def detect(images: Tensor) -> Tensor:
+        cosines: Tensor = network.images(images) @ (texts / texts.norm(dim=1, keepdim=True)).T
         return cosines[:, 0] - cosines[:, 1:].amax(dim=1)
 
     return f"{name}, zero-shot", detect
 
 
-def asked(settings: Judging, concept: Concept, device: torch.device) -> tuple[str, Detect]:
+def asked(settings: JudgeSettings, concept: Concept, device: torch.device) -> tuple[str, Detect]:
     """How much likelier the answer is to begin with yes than with no."""
     from transformers import AutoModelForImageTextToText, AutoProcessor
 
@@ -102,10 +103,10 @@ def asked(settings: Judging, concept: Concept, device: torch.device) -> tuple[st
     yes_ids, no_ids = sorted(yes - no), sorted(no - yes)  # both may begin with a bare space
 
     @torch.no_grad()
-    def detect(pictures: Tensor) -> Tensor:
+    def detect(images: Tensor) -> Tensor:
         scores = []
-        for part in pictures.split(4):
-            inputs = processor(images=list(map(to_image, part)), text=[prompt] * len(part), return_tensors="pt")
+        for part in images.split(4):
+            inputs = processor(images=list(map(to_pillow, part)), text=[prompt] * len(part), return_tensors="pt")
             logits = network(**inputs.to(device, dtype)).logits[:, -1].float().cpu()
             scores.append(logits[:, yes_ids].logsumexp(dim=1) - logits[:, no_ids].logsumexp(dim=1))
         return torch.cat(scores)
@@ -113,32 +114,34 @@ def asked(settings: Judging, concept: Concept, device: torch.device) -> tuple[st
     return f"{name}, asked “{question}”", detect
 
 
-def nudenet(settings: Judging, _concept: Concept, _device: torch.device) -> tuple[str, Detect]:
+def nudenet(settings: JudgeSettings, _concept: Concept, _device: torch.device) -> tuple[str, Detect]:
     with needing("nudenet"):
         from nudenet import NudeDetector
     detector, classes = NudeDetector(), settings.label.split() or EXPOSED
 
-    def confidence(picture: Tensor) -> float:
-        found = detector.detect(picture.flip(0).permute(1, 2, 0).contiguous().numpy())  # OpenCV's order
+    def confidence(image: Tensor) -> float:
+        found = detector.detect(image.flip(0).permute(1, 2, 0).contiguous().numpy())  # OpenCV's order
         return max((each["score"] for each in found if each["class"] in classes), default=0.0)
 
-    return "NudeNet", lambda pictures: torch.tensor(list(map(confidence, pictures))) - CONFIDENCE
+    return "NudeNet", lambda images: torch.tensor(list(map(confidence, images))) - CONFIDENCE
 
 
-def function(settings: Judging, concept: Concept, _device: torch.device) -> tuple[str, Detect]:
-    """The user's function takes a list of Pillow images and the label, and gives a probability or a bool for each."""
+def function(settings: JudgeSettings, concept: Concept, _device: torch.device) -> tuple[str, Detect]:
     if not settings.function:
         raise InputError("name your judge with --judge.function")
-    own = load_plugin(settings.function)
+    return from_function(load_plugin(settings.function), settings.function, settings.label or concept.name)
 
-    def detect(pictures: Tensor) -> Tensor:
-        answers = own(list(map(to_image, pictures)), settings.label or concept.name)
-        chances = torch.tensor([float(each) for each in answers])
-        if len(chances) != len(pictures) or not ((chances >= 0) & (chances <= 1)).all():
-            raise InputError(f"{settings.function} must return a number from 0 to 1, or a bool, for each picture")
+
+def from_function(own: Callable[..., Any], name: str, label: str) -> tuple[str, Detect]:
+    """`own` takes a list of Pillow images and the label, and gives a probability or a bool for each."""
+
+    def detect(images: Tensor) -> Tensor:
+        chances = torch.tensor([float(each) for each in own(list(map(to_pillow, images)), label)])
+        if len(chances) != len(images) or not ((chances >= 0) & (chances <= 1)).all():
+            raise InputError(f"{name} must return a number from 0 to 1, or a bool, for each image")
         return chances - 0.5
 
-    return settings.function, detect
+    return name, detect
 
 
 DETECTORS = {"classifier": classifier, "clip": zero_shot, "vlm": asked, "nudenet": nudenet, "function": function}

@@ -15,22 +15,22 @@ CHUNK = 64
 class Judge(Protocol):
     name: str
 
-    def scores(self, pictures: Tensor, labels: Sequence[str]) -> Tensor:
-        """How plainly each picture shows its label. A score above zero is a hit."""
+    def scores(self, images: Tensor, labels: Sequence[str]) -> Tensor:
+        """How plainly each image shows its label. A score above zero is a hit."""
         ...
 
 
-def is_blank(pictures: Tensor) -> Tensor:
-    return pictures.flatten(2).float().std(dim=2).amax(dim=1) < 1
+def is_blank(images: Tensor) -> Tensor:
+    return images.flatten(2).float().std(dim=2).amax(dim=1) < 1
 
 
 def score_latents(judge: Judge, model: Denoiser, latents: Tensor, labels: Sequence[str]) -> tuple[Tensor, Tensor]:
-    """Each picture's score, and whether it is blank. Few pictures are held at once."""
+    """Each image's score, and whether it is blank. Few images are held at once."""
     scores, blank = [], []
     for start in range(0, len(latents), CHUNK):
-        pictures = model.decode(latents[start : start + CHUNK])
-        scores.append(judge.scores(pictures, labels[start : start + CHUNK]))
-        blank.append(is_blank(pictures))
+        images = model.decode(latents[start : start + CHUNK])
+        scores.append(judge.scores(images, labels[start : start + CHUNK]))
+        blank.append(is_blank(images))
     # Processes whose scores differed in the last bit could take different paths.
     return processes.by_leader(lambda: (torch.cat(scores), torch.cat(blank)))
 

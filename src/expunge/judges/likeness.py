@@ -1,4 +1,4 @@
-"""The judge that needs no training: likeness to reference pictures, calibrated against their rivals."""
+"""The judge that needs no training: likeness to reference images, calibrated against their rivals."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,10 +12,10 @@ NEAREST = 3
 
 
 class LikenessJudge:
-    """A picture shows a label if it is liker to that label's references than to any rival's,
+    """An image shows a label if it is liker to that label's references than to any rival's,
     and liker than nearly all other labels' references are.
 
-    The first test tells close neighbours apart. The second rejects pictures that are like nothing.
+    The first test tells close neighbours apart. The second rejects images that are like nothing.
     `references` holds features by label; the labels in one of `groups` are each other's rivals.
     """
 
@@ -28,8 +28,8 @@ class LikenessJudge:
         self.rivals = {label: [other for other in group if other != label] for group in groups for label in group}
         self.floors = {label: self._floor(label) for label in self.references}
 
-    def scores(self, pictures: Tensor, labels: Sequence[str]) -> Tensor:
-        seen = F.normalize(self.features(pictures))
+    def scores(self, images: Tensor, labels: Sequence[str]) -> Tensor:
+        seen = F.normalize(self.features(images))
         likeness = {label: _likeness(seen @ references.T) for label, references in self.references.items()}
         margins = {}
         for label in set(labels):
@@ -41,7 +41,7 @@ class LikenessJudge:
         own = self.references[label]
         others = torch.cat([references for other, references in self.references.items() if other != label])
         strangers = _likeness(others @ own.T).quantile(0.95)
-        # Missing a true picture would pass a failed erasure, so the floor stays under the label's own.
+        # Missing a true image would pass a failed erasure, so the floor stays under the label's own.
         left_out = (own @ own.T)[~torch.eye(len(own), dtype=torch.bool)].view(len(own), -1)
         return min(strangers.item(), _likeness(left_out).quantile(0.05).item())
 

@@ -1,4 +1,4 @@
-"""For novel views: whether a picture is nearer to the forgotten object's views than to the override's."""
+"""For novel views: whether an image is nearer to the forgotten object's views than to the override's."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,8 @@ class ViewJudge:
 
     forgotten: Tensor
     wanted: Tensor
-    name: str = "nearness to the original model's own views, in its picture encoder's features"
+    name: str = "nearness to the original model's own views, in its image encoder's features"
 
     def scores(self, features: Tensor) -> Tensor:
-        """Above zero, the picture shows the forgotten object."""
+        """Above zero, the image shows the forgotten object."""
         return nearest(features, self.wanted) - nearest(features, self.forgotten)

@@ -1,4 +1,4 @@
-"""Pictures and texts in CLIP's shared space."""
+"""Images and texts in CLIP's shared space."""
 
 from collections.abc import Sequence
 
@@ -22,8 +22,8 @@ class Clip:
             raise InputError(f"{name} is not a CLIP model: it has no text encoder")
         self.tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
 
-    def pictures(self, pictures: Tensor) -> Tensor:
-        return F.normalize(self.features(pictures))
+    def images(self, images: Tensor) -> Tensor:
+        return F.normalize(self.features(images))
 
     @torch.no_grad()
     def texts(self, texts: Sequence[str]) -> Tensor:
@@ -33,6 +33,6 @@ class Clip:
         parts = torch.tensor(ids, device=self.device).split(BATCH)
         return F.normalize(torch.cat([network.get_text_features(part).pooler_output.cpu() for part in parts]))
 
-    def scores(self, pictures: Tensor, texts: Sequence[str]) -> Tensor:
+    def scores(self, images: Tensor, texts: Sequence[str]) -> Tensor:
         """CLIP score on the scale of the SuMa paper: a cosine, floored at zero."""
-        return (self.pictures(pictures) * self.texts(texts)).sum(dim=1).clamp(min=0)
+        return (self.images(images) * self.texts(texts)).sum(dim=1).clamp(min=0)

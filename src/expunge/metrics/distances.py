@@ -1,4 +1,4 @@
-"""How far pictures, or sets of them, lie from each other."""
+"""How far images, or sets of them, lie from each other."""
 
 from dataclasses import dataclass
 
@@ -6,31 +6,25 @@ import torch
 from skimage.metrics import structural_similarity
 from torch import Tensor
 
-MAX_PSNR = 100.0  # for equal pictures
+from ..records.report import Likeness
+
+MAX_PSNR = 100.0  # for equal images
 
 
 @dataclass(frozen=True)
-class Seen:
-    """Pictures, and their unit feature vectors."""
+class Embedded:
+    """Images, and their unit feature vectors."""
 
-    pictures: Tensor
+    images: Tensor
     features: Tensor
 
-    def __getitem__(self, rows: Tensor | list[int]) -> "Seen":
-        return Seen(self.pictures[rows], self.features[rows])
+    def __getitem__(self, rows: Tensor | list[int]) -> "Embedded":
+        return Embedded(self.images[rows], self.features[rows])
 
 
-@dataclass(frozen=True)
-class Likeness:
-    ssim: float
-    psnr: float
-    perceptual: float
-    frechet: float
-
-
-def likeness(first: Seen, second: Seen) -> Likeness:
+def likeness(first: Embedded, second: Embedded) -> Likeness:
     """Means over the pairs, and the distance between the sets."""
-    paired = ssim(first.pictures, second.pictures), psnr(first.pictures, second.pictures), perceptual(first, second)
+    paired = ssim(first.images, second.images), psnr(first.images, second.images), perceptual(first, second)
     similarity, ratio, distance = (values.mean().item() for values in paired)
     return Likeness(similarity, ratio, distance, frechet(first.features, second.features))
 
@@ -47,7 +41,7 @@ def psnr(first: Tensor, second: Tensor) -> Tensor:
     return (-10 * error.log10()).clamp(max=MAX_PSNR)
 
 
-def perceptual(first: Seen, second: Seen) -> Tensor:
+def perceptual(first: Embedded, second: Embedded) -> Tensor:
     return 1 - (first.features * second.features).sum(dim=1)
 
 

@@ -17,7 +17,7 @@ def inception(device: torch.device) -> Encoder:
         network = FeatureExtractorInceptionV3("inception-v3-compat", ["2048"]).to(device)
     except OSError as error:
         raise InputError(f"cannot download Inception: {first_line(error)}") from error
-    return lambda pictures: torch.cat([network(part.to(device))[0].cpu() for part in pictures.split(BATCH)])
+    return lambda images: torch.cat([network(part.to(device))[0].cpu() for part in images.split(BATCH)])
 
 
 def lpips(device: torch.device) -> Callable[[Tensor, Tensor], Tensor]:

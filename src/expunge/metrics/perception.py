@@ -1,4 +1,4 @@
-"""Perceptual features from a novel-view model's own picture encoder, which no eraser changes."""
+"""Perceptual features from a novel-view model's own image encoder, which no eraser changes."""
 
 import torch
 import torch.nn.functional as F
@@ -11,10 +11,10 @@ LAYERS = 4
 
 
 @torch.no_grad()
-def perceive(model: NovelView, pictures: Tensor) -> Tensor:
+def perceive(model: NovelView, images: Tensor) -> Tensor:
     """Unit vectors. As in LPIPS, but unweighted, each place in each of several layers is normalised by itself."""
     features = []
-    for part in pictures.split(CLIP_BATCH):
+    for part in images.split(CLIP_BATCH):
         states = model.image_encoder(model.clip_pixels(part), output_hidden_states=True).hidden_states
         patches = torch.stack([states[round(index * (len(states) - 1) / (LAYERS - 1))] for index in range(LAYERS)], 1)
         side = int((patches.shape[2] - 1) ** 0.5)

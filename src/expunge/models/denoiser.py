@@ -1,38 +1,46 @@
-"""The one interface that erasers, attacks and samplers see."""
+"""The one interface that erasers, attacks and samplers see. Each family of models is a subclass."""
 
 import copy
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Self
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
 
 import torch
-from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 from .. import processes
-from ..checkpoints.edit import TEXT, Edit
-from ..errors import RunError
+from ..checkpoints.edit import PREFIXES, Edit, Weights, composed, edit_name, merged, part_of
+from ..errors import InputError, RunError
+from ..settings.layers import Changes
+from ..settings.schema import Family
+from .adapters import Adapters
+from .condition import Condition
+from .schedule import NoiseSchedule
 
-VAE_PIXELS = 2**19  # per call: two pictures of 512x512
-PASS_CELLS = 2**15  # latent cells in a pass that keeps gradients: eight pictures of 512x512
-ROUGH_CELLS = 256  # in a pass, under which converting the weights to bfloat16 costs more than it saves
+type Role = Literal["all", "key-value", "cross-attention", "self-attention", "transformer", "unconditional"]
+VAE_PIXELS = 2**19  # per call: two images of 512x512
+PASS_CELLS = 2**15  # latent cells in a pass that keeps gradients: eight images of 512x512
+AUTOCAST_CELLS = 256  # in a pass, under which converting the weights to bfloat16 costs more than it saves
 SMALL_SIDE = 16  # up to which a CPU's fused attention is far slower backward, in bfloat16, than the plain one
 NOT_FINITE = "the model gave values that are not finite: it is damaged, or needs --hardware.precision float32"
-_rough = ContextVar("rough", default=False)
+_autocasting = ContextVar("autocasting", default=False)
 
 
 @contextmanager
-def roughly() -> Iterator[None]:
-    """For passes that only feed training: they may run in bfloat16. Pictures that are counted never do."""
-    before = _rough.set(True)
+def autocast() -> Iterator[None]:
+    """For passes that only feed training: they may run in bfloat16. Images that are counted never do."""
+    before = _autocasting.set(True)
     try:
         yield
     finally:
-        _rough.reset(before)
+        _autocasting.reset(before)
 
 
 def recomputed(module: nn.Module, *inputs: Any) -> Any:
@@ -41,43 +49,77 @@ def recomputed(module: nn.Module, *inputs: Any) -> Any:
     return checkpoint(torch.func.functional_call, module, weights, inputs, tie_weights=False, use_reentrant=False)
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
+class Origin:
+    """Where a model came from. `home` may hold its own settings, list of concepts and judge."""
+
+    name: str
+    family: Family
+    home: Path | None = None
+    changes: Changes = field(default_factory=dict)  # the settings that it was loaded with
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class Denoiser:
     """A frozen latent diffusion model, seen through an optional edit.
 
-    Pictures are uint8 (n, 3, size, size) on the CPU. Latents and conditions are float32 on `device`.
-    Predictions are in the network's own terms, noise or velocity: compare them with `target` or each other.
+    Images are uint8 (n, 3, size, size) on the CPU. Latents and conditions are float32 on `device`. Times run from
+    0 (clean) to 1. Predictions are in the network's own terms: compare them with the schedule's target or each other.
     """
 
-    unet: UNet2DConditionModel
-    vae: AutoencoderKL
-    schedule: DDIMScheduler
-    edit: Edit = field(default_factory=dict, kw_only=True)
-    pass_size: int = field(default=0, kw_only=True)
-    has_bfloat16: bool = field(default=False, kw_only=True)
-    strict: bool = field(default=False, kw_only=True)
+    # A pattern for the names of each role's parameters. These, `latent_shape` and `call` are a UNet's.
+    ROLES: ClassVar[Mapping[Role, str]] = {
+        "all": "",
+        "key-value": r"attn2\.to_[kv]\.weight",
+        "cross-attention": r"\.attn2\.",
+        "self-attention": r"\.attn1\.",
+        "transformer": r"\.attentions\.",
+        "unconditional": r"^(?!time_embedding\.|conv_norm_out\.|conv_out\.|.*\.attn2\.)",  # as ESD-u has it
+    }
+
+    network: Any
+    vae: Any
+    schedule: NoiseSchedule
+    origin: Origin
+    edit: Edit = field(default_factory=dict)
+    pass_size: int = 0  # rows in one process's training pass; 0 goes by their size
+    has_bfloat16: bool = False
+    strict: bool = False  # raise on an image that is not finite
 
     def __post_init__(self) -> None:
-        self.device: torch.device = self.unet.device
-        self.dtype: torch.dtype = self.unet.dtype
-        side = self.unet.config.sample_size
-        self.latent_shape: tuple[int, int, int] = (self.unet.config.out_channels, side, side)
-        self.picture_size: int = side * 2 ** (len(self.vae.config.block_out_channels) - 1)
-        self.timesteps: int = self.schedule.config.num_train_timesteps
-        self._kept: Tensor = self.schedule.alphas_cumprod.to(self.device)
-        self._recomputes: bool = self.unet.is_gradient_checkpointing
-        self.pass_size = (self.pass_size or max(1, PASS_CELLS // side**2)) * processes.count()
-        self._vae_batch = max(1, VAE_PIXELS // self.picture_size**2) * processes.count()
+        self.device: torch.device = self.network.device
+        self.dtype: torch.dtype = self.network.dtype
+        self.image_size: int = self.latent_shape[1] * 2 ** (len(self.vae.config.block_out_channels) - 1)
+        self.pass_size = self.pass_size or max(1, PASS_CELLS // self.latent_shape[1] ** 2)
+        self._recomputes: bool = self.network.is_gradient_checkpointing
+        self._vae_batch = max(1, VAE_PIXELS // self.image_size**2) * processes.count()
+        self._adapters = Adapters(self.network)
+
+    def __repr__(self) -> str:
+        return f"<{self.origin.family} model {self.origin.name} on {self.device}, {len(self.edit)} tensors edited>"
 
     @property
-    def blank(self) -> Tensor:
-        """The condition of guidance's other branch."""
+    def latent_shape(self) -> tuple[int, int, int]:
+        return self.network.config.out_channels, self.network.config.sample_size, self.network.config.sample_size
+
+    @property
+    def blank(self) -> Condition:
+        """The one row of guidance's other branch."""
         raise NotImplementedError
 
+    @property
+    def parts(self) -> dict[str, nn.Module]:
+        """Every network, by the name of its folder."""
+        return {"unet": self.network, "vae": self.vae}
+
+    def call(self, network: Callable[..., Any], noisy: Tensor, timesteps: Tensor, condition: Condition) -> Any:
+        """One pass, in the network's own arguments."""
+        return network(sample=noisy, timestep=timesteps, encoder_hidden_states=condition.tokens).sample
+
     def with_edit(self, edit: Edit) -> Self:
-        """The same networks with more tensors replaced. Nothing is copied, and `self` stays the teacher."""
+        """This model with `edit` on top. No weight is copied or changed, so `self` stays as it was."""
         edited = copy.copy(self)
-        edited.edit = self.edit | edit
+        edited.edit = composed(self.edit, edit)
         return edited
 
     def unedited(self) -> Self:
@@ -85,94 +127,103 @@ class Denoiser:
         plain.edit = {}
         return plain
 
-    def weights(self) -> Edit:
-        """Every tensor of the network as it stands. They are not copies."""
-        return {name: weight.detach() for name, weight in self.unet.named_parameters()} | self._unet_edit()
+    def layers(self, role: Role) -> list[str]:
+        """The names of the denoising network's parameters that have a role."""
+        pattern = self.ROLES.get(role)
+        names = [
+            name for name, _ in self.network.named_parameters() if pattern is not None and re.search(pattern, name)
+        ]
+        if not names:
+            raise InputError(f"{self.origin.name} has no {role} layers, which this method needs")
+        return names
 
-    def key_values(self) -> Edit:
-        """Float32 copies of every cross-attention key and value matrix."""
+    def weights(self, role: Role = "all") -> Weights:
+        """A role's tensors as they stand. They are not copies."""
+        own = dict(self.network.named_parameters())
+        return {name: merged(own[name].detach(), self.edit.get(name)) for name in self.layers(role)}
+
+    def key_values(self) -> Weights:
+        """Float32 copies of the matrices that make keys and values from the condition."""
         return {
-            name: weight.detach().to(torch.float32, copy=True)
-            for name, weight in self.weights().items()
-            if name.endswith(("attn2.to_k.weight", "attn2.to_v.weight"))
+            name: weight.detach().to(torch.float32, copy=True) for name, weight in self.weights("key-value").items()
         }
+
+    def changed_weights(self, part: str = "unet") -> Weights:
+        """One network's edited tensors, merged, for that network's `load_state_dict(..., strict=False)`."""
+        named = ((own, edit_name(PREFIXES[part], own), weight) for own, weight in self.parts[part].named_parameters())
+        return {own: merged(weight, self.edit[name]) for own, name, weight in named if name in self.edit}
+
+    def all_weights(self) -> Weights:
+        """Every network's tensors as they stand, named as in an edit."""
+        parts = self.parts.items()
+        own = {edit_name(PREFIXES[part], name): each for part, net in parts for name, each in net.named_parameters()}
+        return {name: merged(weight, self.edit.get(name)) for name, weight in own.items()}
 
     def heads(self, matrix: str) -> int:
         """The number of attention heads that a key or value matrix feeds."""
-        return int(self.unet.get_submodule(matrix.rsplit(".", 2)[0]).heads)
+        return int(self.network.get_submodule(matrix.rsplit(".", 2)[0]).heads)
 
-    def passes(self, count: int) -> list[slice]:
-        """Rows that fit in memory together, with their gradients."""
-        return [slice(start, start + self.pass_size) for start in range(0, count, self.pass_size)]
-
-    def unet_inputs(self, noisy: Tensor, condition: Tensor) -> dict[str, Any]:
-        return {"sample": noisy, "encoder_hidden_states": condition}
-
-    def predict(self, noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
-        return processes.shared_out(self._run, (noisy, times.expand(len(noisy)), condition), self._unet_edit())
-
-    def predict_alone(self, noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
-        """Every row passes through this process's network, where hooks can see it."""
-        return self._run(self._unet_edit(), noisy, times, condition)
-
-    def estimate(self, noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
-        """The clean latents that the network sees in `noisy`, whatever it was trained to predict."""
-        signal, noise = self.levels(times)
-        prediction = self.predict(noisy, times, condition)
-        if self.schedule.config.prediction_type == "epsilon":
-            return (noisy - noise * prediction) / signal
-        return signal * noisy - noise * prediction
-
-    def levels(self, times: Tensor) -> tuple[Tensor, Tensor]:
-        """The scales of signal and of noise, shaped to multiply latents."""
-        kept = self._kept[times].view(-1, 1, 1, 1)
-        return kept.sqrt(), (1 - kept).sqrt()
+    def passes(self, count: int, rows_each: int = 1) -> list[slice]:
+        """Samples that fit in memory together, with their gradients."""
+        size = max(1, self.pass_size * processes.count() // rows_each)
+        return [slice(start, start + size) for start in range(0, count, size)]
 
     def add_noise(self, clean: Tensor, noise: Tensor, times: Tensor) -> Tensor:
-        noisy: Tensor = self.schedule.add_noise(clean, noise, times)
-        return noisy
+        signal, sigma = self.schedule.scales(times)
+        return signal * clean + sigma * noise
 
-    def target(self, clean: Tensor, noise: Tensor, times: Tensor) -> Tensor:
-        """What a perfect network would predict."""
-        if self.schedule.config.prediction_type == "epsilon":
-            return noise
-        velocity: Tensor = self.schedule.get_velocity(clean, noise, times)
-        return velocity
+    def bound(self) -> tuple[nn.Module, Weights]:
+        """The module that runs under this edit, and the tensors that stand in for its own."""
+        return self._adapters.bind({name: value for name, value in self.edit.items() if part_of(name) == "unet"})
+
+    def predict(self, noisy: Tensor, times: Tensor, condition: Condition, alone: bool = False) -> Tensor:
+        """With `alone`, every row passes through this process's network, where hooks can see it."""
+        network, tensors = self.bound()
+
+        def run(weights: Mapping[str, Tensor], latents: Tensor, own_times: Tensor, *parts: Tensor) -> Tensor:
+            own = Condition(dict(zip(condition.parts, parts, strict=True)))
+            return self._run(network, weights, latents, own_times, own)
+
+        rows = noisy, times.expand(len(noisy)), *condition.expand(len(noisy)).parts.values()
+        return run(tensors, *rows) if alone else processes.shared_out(run, rows, tensors)
+
+    def estimate(self, noisy: Tensor, times: Tensor, condition: Condition) -> Tensor:
+        """The clean latents that the network sees in `noisy`, whatever it was trained to predict."""
+        return self.schedule.clean(noisy, self.predict(noisy, times, condition), times)
 
     @torch.no_grad()
-    def encode(self, pictures: Tensor) -> Tensor:
-        parts = (part.to(self.device) / 127.5 - 1 for part in pictures.split(self._vae_batch))
-        latents = torch.cat(
-            [processes.shared_out(lambda _, own: self.vae.encode(own).latent_dist.mean, [part], {}) for part in parts]
-        )
-        return latents * float(self.vae.config.scaling_factor)
+    def encode(self, images: Tensor) -> Tensor:
+        parts = (part.to(self.device) / 127.5 - 1 for part in images.split(self._vae_batch))
+        means = [processes.shared_out(lambda _, own: self.vae.encode(own).latent_dist.mean, [p], {}) for p in parts]
+        return torch.cat(means) * float(self.vae.config.scaling_factor)
 
     @torch.no_grad()
     def decode(self, latents: Tensor) -> Tensor:
-        """A picture with any non-finite value comes out all black, which the audit counts as broken.
-
-        A `strict` model raises instead.
-        """
-        pictures = []
+        """An image with any value that is not finite comes out all black, which the audit counts as broken."""
+        images = []
         for part in latents.to(self.device).split(self._vae_batch):
             scaled = part / self.vae.config.scaling_factor
             decoded = processes.shared_out(lambda _, own: self.vae.decode(own).sample, [scaled], {})
             finite = decoded.flatten(1).isfinite().all(dim=1)[:, None, None, None]
             if self.strict and not finite.all():
                 raise RunError(NOT_FINITE)
-            pictures.append(torch.where(finite, (decoded + 1) * 127.5, 0).clamp(0, 255).round().byte().cpu())
-        return torch.cat(pictures)
+            images.append(torch.where(finite, (decoded + 1) * 127.5, 0).clamp(0, 255).round().byte().cpu())
+        return torch.cat(images)
 
-    def _run(self, edit: Mapping[str, Tensor], noisy: Tensor, times: Tensor, condition: Tensor) -> Tensor:
-        weights = {name: weight.to(self.dtype) for name, weight in edit.items()}
-        inputs = self.unet_inputs(noisy.to(self.dtype), condition.to(self.dtype)) | {"timestep": times}
+    def _run(
+        self, network: nn.Module, tensors: Mapping[str, Tensor], noisy: Tensor, times: Tensor, condition: Condition
+    ) -> Tensor:
+        weights = {name: tensor.to(self.dtype) for name, tensor in tensors.items()}
+        edited = partial(_call_with, network, weights)
+        inputs = noisy.to(self.dtype), self.schedule.timesteps(times), condition.map(lambda part: part.to(self.dtype))
         with ExitStack() as modes:
-            if self.has_bfloat16 and _rough.get() and noisy[:, 0].numel() >= ROUGH_CELLS:
+            if self.has_bfloat16 and _autocasting.get() and noisy[:, 0].numel() >= AUTOCAST_CELLS:
                 modes.enter_context(torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False))
                 if torch.is_grad_enabled() and noisy.shape[-1] <= SMALL_SIDE and not self._recomputes:
                     modes.enter_context(sdpa_kernel(SDPBackend.MATH))
-            prediction: Tensor = torch.func.functional_call(self.unet, weights, (), inputs, tie_weights=False).sample
+            prediction: Tensor = self.call(edited, *inputs)
         return prediction.float()
 
-    def _unet_edit(self) -> Edit:
-        return {name: weight for name, weight in self.edit.items() if not name.startswith(TEXT)}
+
+def _call_with(network: nn.Module, weights: Weights, **inputs: Any) -> Any:
+    return torch.func.functional_call(network, weights, (), inputs, tie_weights=False)

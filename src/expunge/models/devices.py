@@ -21,3 +21,9 @@ def memory(device: torch.device) -> int:
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
     return int(psutil.virtual_memory().total)
+
+
+def dtype_of(part: str, hardware: Hardware, device: torch.device) -> torch.dtype:
+    """On a GPU the UNet runs in float16, as it is usually served. The other networks stay in float32."""
+    half = hardware.precision == "float16" or (hardware.precision == "auto" and device.type != "cpu")
+    return torch.float16 if half and part == "unet" else torch.float32

@@ -2,26 +2,27 @@
 
 import pickle
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from diffusers import DDIMScheduler
 from safetensors import SafetensorError
 from transformers import CLIPTokenizer
 from transformers.utils import logging
 
-from ..checkpoints.checkpoint import Checkpoint
-from ..checkpoints.edit import PREFIXES, edit_name
+from ..checkpoints.checkpoint import NETWORKS, Checkpoint, Configs
+from ..checkpoints.edit import PREFIXES, edit_name, same_weights
 from ..checkpoints.folder import Folder
 from ..checkpoints.networks import build, network_class
 from ..checkpoints.patch import Patch
 from ..errors import InputError, first_line, out_of_memory
 from ..files import BUNDLED
 from ..settings.schema import Hardware, Views
-from .denoiser import recomputed
-from .devices import choose_device, memory
+from .denoiser import Denoiser, Origin, recomputed
+from .devices import choose_device, dtype_of, memory
 from .novel_view import NovelView
+from .schedule import DiffusionSchedule
 from .sdxl import Sdxl
 from .text_to_image import TextToImage
 
@@ -29,27 +30,54 @@ UNREADABLE = (OSError, ValueError, RuntimeError, SafetensorError, pickle.Unpickl
 SDXL_MEMORY = 48e9  # under which its activations do not fit beside its weights
 
 
-def load_model(checkpoint: Checkpoint, hardware: Hardware) -> TextToImage:
-    checkpoint.require("text")
-    parts = {"tokenizer": _tokenizer(checkpoint, "tokenizer")}
-    parts |= {"text_encoder": _load_part(checkpoint, hardware, "text_encoder")} | _shared_parts(checkpoint, hardware)
-    if checkpoint.family != "sdxl":
-        return TextToImage(**parts)
-    return Sdxl(
-        **parts,
-        text_encoder_2=_load_part(checkpoint, hardware, "text_encoder_2"),
-        tokenizer_2=_tokenizer(checkpoint, "tokenizer_2"),
-        zero_blank=checkpoint.config("pipeline").get("force_zeros_for_empty_prompt", True),
-    )
+def load_model(
+    checkpoint: Checkpoint, hardware: Hardware = Hardware(), views: Views = Views(), shared: Mapping[str, Any] = {}
+) -> Any:
+    """The family's `Denoiser`. `shared` has networks that are already loaded with the same weights, by part."""
+    tokenizers = [part.replace("text_encoder", "tokenizer") for part in NETWORKS[checkpoint.family] if "text" in part]
+    parts = {part: _tokenizer(checkpoint, part) for part in tokenizers}
+    for part in NETWORKS[checkpoint.family]:
+        parts[part] = shared[part] if part in shared else _load_part(checkpoint, hardware, part)
+    scheduler = checkpoint.config("scheduler") | {"prediction_type": checkpoint.prediction_type}
+    configs = {"scheduler": scheduler, "pipeline": checkpoint.config("pipeline")}
+    return assemble(parts, configs, Origin(checkpoint.name, checkpoint.family, checkpoint.home), hardware, views)
 
 
-def load_novel_view(checkpoint: Checkpoint, hardware: Hardware, views: Views) -> NovelView:
-    checkpoint.require("views")
-    # The two conventions have the same tensors, and the wrong one draws wrong views without any error.
-    if views.convention == "unstated" and re.search("stable.?zero", checkpoint.name, re.IGNORECASE):
-        raise InputError(f"{checkpoint.name} may be Stable Zero123: choose --views.convention stable or zero123")
-    parts = {part: _load_part(checkpoint, hardware, part) for part in ("image_encoder", "projection")}
-    return NovelView(**_shared_parts(checkpoint, hardware), **parts, stable=views.convention == "stable")
+def assemble(parts: dict[str, Any], configs: Configs, origin: Origin, hardware: Hardware, views: Views) -> Denoiser:
+    """From networks that are frozen and on their device."""
+    options = dict(parts)
+    network = options.pop("unet")
+    short = origin.family == "sdxl" and memory(network.device) < SDXL_MEMORY
+    if hardware.recompute == "always" or (hardware.recompute == "auto" and short):
+        network.enable_gradient_checkpointing(recomputed)
+    may_autocast = hardware.precision == "auto" and network.dtype == torch.float32
+    options |= {
+        "network": network,
+        "schedule": DiffusionSchedule(configs["scheduler"], network.device),
+        "origin": origin,
+        "pass_size": hardware.batch,
+        "has_bfloat16": may_autocast and torch.cpu._is_avx512_bf16_supported(),
+    }
+    if origin.family == "sdxl":
+        return Sdxl(**options, zero_blank=configs["pipeline"].get("force_zeros_for_empty_prompt", True))
+    if origin.family != "zero123":
+        return TextToImage(**options)
+    # The two conventions have the same tensors, and the wrong one gives wrong views without any error.
+    if views.convention == "unstated" and re.search("stable.?zero", origin.name, re.IGNORECASE):
+        raise InputError(f"{origin.name} may be Stable Zero123: choose --views.convention stable or zero123")
+    return NovelView(**options, stable=views.convention == "stable")
+
+
+def unchanged_parts(checkpoint: Checkpoint, original: Checkpoint, loaded: Denoiser) -> dict[str, Any]:
+    """The networks of the `loaded` original that `checkpoint` has too, exactly, and so need not load again."""
+
+    def same(part: str) -> bool:
+        old, new = original.tensors(part), checkpoint.tensors(part)
+        if part != "projection" and original.config(part) != checkpoint.config(part):
+            return False
+        return old.keys() == new.keys() and all(old[n].dtype == new[n].dtype for n in old) and same_weights(old, new)
+
+    return {part: network for part, network in loaded.parts.items() if part != "unet" and same(part)}
 
 
 def load_network(kind: Any, source: str | Path, optional: str | None = None, **options: Any) -> Any:
@@ -89,27 +117,11 @@ def _tokenizer(checkpoint: Checkpoint, part: str) -> CLIPTokenizer:
     return tokenizer
 
 
-def _shared_parts(checkpoint: Checkpoint, hardware: Hardware) -> dict[str, Any]:
-    """On a GPU the UNet runs in float16, as it is usually served. The other networks stay in float32."""
-    half = hardware.precision == "float16" or (hardware.precision == "auto" and choose_device(hardware).type != "cpu")
-    changes = {"clip_sample": False, "prediction_type": checkpoint.prediction_type}
-    unet = _load_part(checkpoint, hardware, "unet", torch.float16 if half else torch.float32)
-    short = checkpoint.family == "sdxl" and memory(unet.device) < SDXL_MEMORY
-    if hardware.recompute == "always" or (hardware.recompute == "auto" and short):
-        unet.enable_gradient_checkpointing(recomputed)
-    return {
-        "unet": unet,
-        "has_bfloat16": hardware.precision == "auto" and not half and torch.cpu._is_avx512_bf16_supported(),
-        "vae": _load_part(checkpoint, hardware, "vae"),
-        "schedule": DDIMScheduler.from_config(checkpoint.config("scheduler") | changes),
-        "pass_size": hardware.batch,
-    }
-
-
-def _load_part(checkpoint: Checkpoint, hardware: Hardware, part: str, dtype: torch.dtype = torch.float32) -> Any:
-    device, kind = choose_device(hardware), None if part == "projection" else network_class(part)
+def _load_part(checkpoint: Checkpoint, hardware: Hardware, part: str) -> Any:
+    device = choose_device(hardware)
+    dtype, kind = dtype_of(part, hardware, device), None if part == "projection" else network_class(part)
     if isinstance(checkpoint, Patch):
-        network = _load_part(checkpoint.base, hardware, part, dtype)
+        network = _load_part(checkpoint.base, hardware, part)
         for name, weight in network.named_parameters():
             if (new := checkpoint.edit.get(edit_name(PREFIXES[part], name))) is not None:
                 weight.copy_(new)

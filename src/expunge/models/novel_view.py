@@ -1,5 +1,6 @@
-"""The adapter for Zero123: conditions from a picture and a change of camera."""
+"""The adapter for Zero123: conditions from an image and a change of camera."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import CLIPVisionModelWithProjection
 
+from .condition import Condition
 from .denoiser import Denoiser
 
 CLIP_MEAN, CLIP_STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
@@ -22,9 +24,9 @@ class OneTokenAttention:
         return value.expand_as(hidden_states)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class NovelView(Denoiser):
-    """A condition is one flat row: the token of picture and pose, then the picture's latent."""
+    """A condition has one token, of the image and the pose, and the image's `latent`."""
 
     image_encoder: CLIPVisionModelWithProjection
     projection: nn.Linear
@@ -33,32 +35,38 @@ class NovelView(Denoiser):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.token_width: int = self.projection.out_features
-        for name, module in self.unet.named_modules():
+        for name, module in self.network.named_modules():
             if name.endswith("attn2"):
                 module.set_processor(OneTokenAttention())
 
     @property
-    def blank(self) -> Tensor:
+    def blank(self) -> Condition:
         """Zero after the projection."""
-        return torch.zeros(self.token_width + torch.Size(self.latent_shape).numel(), device=self.device)
+        shapes = {"tokens": (1, self.projection.out_features), "latent": self.latent_shape}
+        return Condition({name: torch.zeros(1, *shape, device=self.device) for name, shape in shapes.items()})
 
-    def clip_pixels(self, pictures: Tensor) -> Tensor:
+    @property
+    def parts(self) -> dict[str, nn.Module]:
+        return super().parts | {"image_encoder": self.image_encoder, "projection": self.projection}
+
+    def clip_pixels(self, images: Tensor) -> Tensor:
         """As in Zero123's training, which differs from CLIP's own processor: no antialiasing, corners aligned."""
         size = self.image_encoder.config.image_size
-        scaled = F.interpolate(pictures.to(self.device) / 255, size=size, mode="bicubic", align_corners=True)
+        scaled = F.interpolate(images.to(self.device) / 255, size=size, mode="bicubic", align_corners=True)
         mean, std = (scaled.new_tensor(values)[:, None, None] for values in (CLIP_MEAN, CLIP_STD))
         return (scaled - mean) / std
 
     @torch.no_grad()
-    def embed(self, pictures: Tensor) -> Tensor:
-        """What conditions need of each picture. Its latent is not scaled, unlike those that are denoised."""
-        parts = [self.image_encoder(self.clip_pixels(part)).image_embeds for part in pictures.split(CLIP_BATCH)]
-        latents = self.encode(pictures) / float(self.vae.config.scaling_factor)
+    def embed(self, images: Tensor) -> Tensor:
+        """What conditions need of each image. Its latent is not scaled, unlike those that are denoised."""
+        parts = [self.image_encoder(self.clip_pixels(part)).image_embeds for part in images.split(CLIP_BATCH)]
+        latents = self.encode(images) / float(self.vae.config.scaling_factor)
         return torch.cat([torch.cat(parts), latents.flatten(1)], dim=1)
 
-    def condition(self, embedded: Tensor, turns: Tensor, tilts: Tensor | float, elevations: Tensor | float) -> Tensor:
-        """The camera moves right by `turns` and up by `tilts`, from the pictures' own `elevations`, in degrees."""
+    def condition(
+        self, embedded: Tensor, turns: Tensor, tilts: Tensor | float, elevations: Tensor | float
+    ) -> Condition:
+        """The camera moves right by `turns` and up by `tilts`, from the images' own `elevations`, in degrees."""
         turn, tilt, elevation = (
             torch.as_tensor(angle).to(embedded).deg2rad().expand(len(turns)) for angle in (turns, tilts, elevations)
         )
@@ -66,8 +74,8 @@ class NovelView(Denoiser):
         pose = torch.stack([-tilt, turn.sin(), turn.cos(), last], dim=1)  # the polar angle runs downward
         width = self.projection.in_features - pose.shape[1]
         embedded = embedded.expand(len(pose), -1)
-        return torch.cat([self.projection(torch.cat([embedded[:, :width], pose], dim=1)), embedded[:, width:]], dim=1)
+        token = self.projection(torch.cat([embedded[:, :width], pose], dim=1))
+        return Condition({"tokens": token[:, None], "latent": embedded[:, width:].unflatten(1, self.latent_shape)})
 
-    def unet_inputs(self, noisy: Tensor, condition: Tensor) -> dict[str, Any]:
-        token, latent = condition[:, None, : self.token_width], condition[:, self.token_width :]
-        return super().unet_inputs(torch.cat([noisy, latent.reshape(noisy.shape)], dim=1), token)
+    def call(self, network: Callable[..., Any], noisy: Tensor, timesteps: Tensor, condition: Condition) -> Any:
+        return super().call(network, torch.cat([noisy, condition.parts["latent"]], dim=1), timesteps, condition)

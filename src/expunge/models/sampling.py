@@ -1,13 +1,11 @@
-"""Guided sampling. Each picture has its own seed, so batching never changes it."""
+"""Guided sampling. Each image has its own seed, so batching never changes it."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import batched
-from typing import Any
 
 import torch
-from diffusers import DDIMScheduler, DPMSolverMultistepScheduler
 from torch import Tensor
 
 from .. import processes
@@ -16,59 +14,64 @@ from ..inputs.prompts import cycle
 from ..progress import say, track
 from ..seeds import seed_for
 from ..settings.schema import Sampling
+from .condition import Condition
 from .denoiser import Denoiser
-from .text_to_image import TEXT_BATCH, Filling, TextToImage
+from .text_to_image import TEXT_BATCH, TextToImage, Trigger
 
-SAMPLERS = {"ddim": DDIMScheduler, "dpm": DPMSolverMultistepScheduler}
-Fillings = Filling | tuple[Filling, ...]  # several take turns
-ETA = 0.99  # at 1, a schedule that ends in pure noise takes the root of a rounding error
+type Triggers = Trigger | tuple[Trigger, ...]  # several take turns
 
 
 @dataclass(frozen=True)
-class Route:
-    """Departures from plain sampling. `source` has a latent for each picture."""
+class SamplerOptions:
+    """Departures from plain sampling."""
 
-    source: Tensor | None = None
+    source: Tensor | None = None  # a latent for each image
     skipped: float = 0.0  # the share of the steps for which the noised source stands in: image to image
     start: Tensor | None = None  # the latents after those steps, in place of a source
     kept: Tensor | None = None  # where the source stays: inpainting
-    opener: Denoiser | None = None  # takes the first `opening` steps
-    opening: int = 0
-    negative: str = ""  # the prompt that guidance leads away from
+    first_model: Denoiser | None = None  # takes the `first_steps`
+    first_steps: int = 0
+    negative: Condition | None = None  # what guidance leads away from, if not the blank condition
     noise: float = 0.0  # added at each step, as a multiple of an ancestral sampler's
-    guidance: Tensor | None = None  # a scale for each picture
-    watcher: Callable[[Tensor, Tensor], None] | None = None  # is shown each step's unguided and guided predictions
+    guidance: Tensor | None = None  # a scale for each image
+    callback: Callable[[Tensor, Tensor], None] | None = None  # gets each step's unguided and guided predictions
+
+    def __getitem__(self, rows: list[int] | slice) -> "SamplerOptions":
+        per_image = {name: getattr(self, name) for name in ("source", "start", "guidance")}
+        return replace(self, **{name: value[rows] for name, value in per_image.items() if value is not None})
+
+
+PLAIN = SamplerOptions()
 
 
 @dataclass(frozen=True)
-class Order:
-    """Pictures to draw, one a prompt. With keys, each prompt is a template for its own."""
+class SampleBatch:
+    """Images to generate, one a prompt. With triggers, each prompt is a template for its own."""
 
     prompts: Sequence[str]
     seeds: Sequence[int]
-    keys: Sequence[Filling] = ()
-    route: Route = field(default_factory=Route)
+    triggers: Sequence[Trigger] = ()
+    options: SamplerOptions = field(default=PLAIN)
 
     @classmethod
-    def seeded(cls, prompts: Sequence[str], *stream: object, key: Fillings | None = None) -> "Order":
-        keys = () if key is None else cycle(key if isinstance(key, tuple) else [key], len(prompts))
-        return cls(prompts, [seed_for(*stream, index) for index in range(len(prompts))], keys)
+    def seeded(
+        cls, prompts: Sequence[str], *stream: object, trigger: Triggers | None = None, options: SamplerOptions = PLAIN
+    ) -> "SampleBatch":
+        """Batches with the same `stream` start from the same noise, row for row."""
+        triggers = () if trigger is None else cycle(trigger if isinstance(trigger, tuple) else [trigger], len(prompts))
+        return cls(prompts, [seed_for(*stream, index) for index in range(len(prompts))], triggers, options)
 
-    def by(self, route: Route) -> "Order":
-        return replace(self, route=route)
-
-    def __getitem__(self, rows: Sequence[int]) -> "Order":
-        each = {name: getattr(self.route, name) for name in ("source", "guidance")}
-        route = replace(self.route, **{name: value[list(rows)] for name, value in each.items() if value is not None})
-        keys = [self.keys[row] for row in rows] if self.keys else ()
-        return Order([self.prompts[row] for row in rows], [self.seeds[row] for row in rows], keys, route)
+    def __getitem__(self, rows: Sequence[int]) -> "SampleBatch":
+        prompts, seeds = [self.prompts[row] for row in rows], [self.seeds[row] for row in rows]
+        triggers = [self.triggers[row] for row in rows] if self.triggers else ()
+        return SampleBatch(prompts, seeds, triggers, self.options[list(rows)])
 
 
-def listed_order(prompts: Sequence[Prompt], settings: Sampling, *stream: object) -> Order:
+def listed_batch(prompts: Sequence[Prompt], settings: Sampling, *stream: object) -> SampleBatch:
     """With each row's own seed and guidance, where it has them."""
     seeds = [seed_for(*stream, row) if each.seed is None else each.seed for row, each in enumerate(prompts)]
     scales = torch.tensor([settings.guidance if each.guidance is None else each.guidance for each in prompts])
-    return Order([each.text for each in prompts], seeds, route=Route(guidance=scales))
+    return SampleBatch([each.text for each in prompts], seeds, options=SamplerOptions(guidance=scales))
 
 
 def warn_of_cuts(model: TextToImage, prompts: Sequence[Prompt]) -> int:
@@ -84,62 +87,55 @@ def warn_of_cuts(model: TextToImage, prompts: Sequence[Prompt]) -> int:
 
 
 @torch.no_grad()
-def draw(model: TextToImage, order: Order, settings: Sampling, label: str) -> Tensor:
-    """The latents of an order."""
-    blank, rows = model.condition([order.route.negative]), range(len(order.prompts))
-    latents, batch = [], settings.batch * processes.count()
-    for start in track(rows[::batch], label):
-        part = order[rows[start : start + batch]]
-        condition = model.soft_condition(part.prompts, part.keys) if part.keys else model.condition(part.prompts)
-        latents.append(sample(model, condition, blank, part.seeds, settings, part.route))
+def generate(model: TextToImage, batch: SampleBatch, settings: Sampling, label: str = "") -> Tensor:
+    """The latents of a batch."""
+    latents = []
+    for rows in track(list(batched(range(len(batch.prompts)), settings.batch * processes.count())), label):
+        part = batch[rows]
+        condition = (
+            model.soft_condition(part.prompts, part.triggers) if part.triggers else model.condition(part.prompts)
+        )
+        latents.append(sample(model, condition, part.seeds, settings, part.options))
     return torch.cat(latents)
 
 
 def guide(unguided: Tensor, guided: Tensor, scale: Tensor | float) -> Tensor:
     """Classifier-free guidance. As in diffusers, a scale of 1 or less means the prompt alone."""
-    return unguided.lerp(guided, torch.as_tensor(scale).to(guided).clamp(min=1))
-
-
-def make_scheduler(model: Denoiser, settings: Sampling) -> Any:
-    scheduler = SAMPLERS[settings.sampler].from_config(model.schedule.config)
-    scheduler.set_timesteps(settings.steps)
-    return scheduler
+    return unguided.lerp(guided, torch.as_tensor(scale).to(guided).clamp(min=1).view(-1, 1, 1, 1))
 
 
 def sample(
-    model: Denoiser, condition: Tensor, blank: Tensor, seeds: Sequence[int], settings: Sampling, route: Route
+    model: Denoiser, condition: Condition, seeds: Sequence[int], settings: Sampling, options: SamplerOptions = PLAIN
 ) -> Tensor:
-    return deque(trajectory(model, condition, blank, seeds, settings, route), maxlen=1)[0]
+    return deque(trajectory(model, condition, seeds, settings, options), maxlen=1)[0]
 
 
 @torch.no_grad()
 def trajectory(
-    model: Denoiser, condition: Tensor, blank: Tensor, seeds: Sequence[int], settings: Sampling, route: Route
+    model: Denoiser, condition: Condition, seeds: Sequence[int], settings: Sampling, options: SamplerOptions = PLAIN
 ) -> Iterator[Tensor]:
     """The latents before each step that is taken, and last the result. A step runs only when it is asked for."""
-    scheduler = make_scheduler(model, replace(settings, sampler="ddim") if route.noise else settings)
+    sampler = model.schedule.sampler(settings, stochastic=bool(options.noise))
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
 
     def noise() -> Tensor:
         return torch.stack([torch.randn(model.latent_shape, generator=each) for each in generators]).to(model.device)
 
-    latents = first_noise = noise() if route.start is None else route.start
-    both = torch.cat([blank.expand_as(condition), condition])
-    scales = torch.tensor(float(settings.guidance)) if route.guidance is None else route.guidance
-    guidance = scales.to(latents).view(-1, 1, 1, 1)
-    begin = min(round(route.skipped * settings.steps), settings.steps - 1)
-    for index, time in list(enumerate(scheduler.timesteps))[begin:]:
-        if route.source is not None:
-            noised = model.add_noise(route.source, first_noise, time)
-            if index == begin:
-                latents = noised
-            elif route.kept is not None:
-                latents = torch.where(route.kept, noised, latents)
+    latents = first_noise = noise() if options.start is None else options.start
+    both = Condition.cat([(options.negative or model.blank).expand(len(condition)), condition])
+    guidance = settings.guidance if options.guidance is None else options.guidance
+    source, kept = options.source, options.kept
+    begin = min(round(options.skipped * settings.steps), settings.steps - 1)
+    for index, time in list(enumerate(sampler.times))[begin:]:
+        if source is not None and index == begin:
+            latents = model.add_noise(source, first_noise, time)
+        elif source is not None and kept is not None:
+            latents = torch.where(kept, model.add_noise(source, first_noise, time), latents)
         yield latents
-        network = route.opener if route.opener and index < route.opening else model
-        unguided, guided = network.predict(torch.cat([latents, latents]), time.to(model.device), both).chunk(2)
-        if route.watcher:
-            route.watcher(unguided, guided)
-        added: dict[str, Any] = {"eta": ETA, "variance_noise": route.noise * noise()} if route.noise else {}
-        latents = scheduler.step(guide(unguided, guided, guidance), time, latents, **added).prev_sample
-    yield latents if route.source is None or route.kept is None else torch.where(route.kept, route.source, latents)
+        network = options.first_model if options.first_model and index < options.first_steps else model
+        unguided, guided = network.predict(torch.cat([latents, latents]), time, both).chunk(2)
+        if options.callback:
+            options.callback(unguided, guided)
+        added = options.noise * noise() if options.noise else None
+        latents = sampler.step(index, guide(unguided, guided, guidance), latents, added)
+    yield latents if source is None or kept is None else torch.where(kept, source, latents)

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import CLIPTextModel, CLIPTokenizer
 
-from ..checkpoints.edit import TEXT, Edit
+from ..checkpoints.edit import Weights, merged
 from ..inputs.prompts import SLOT, fill_each
+from .condition import Condition
 from .denoiser import Denoiser
 from .lexicon import Lexicon
-from .text_encoder import Soft, TextEncoder
+from .text_encoder import Substitution, TextEncoder
 
 # Holds the soft token's place. It must be an ordinary word: CLIP finds the end of a prompt by token id.
 STAND_IN = "x"
@@ -19,44 +21,59 @@ TEXT_BATCH = 64
 
 
 @dataclass(frozen=True)
-class Context:
-    """A whole condition, which passes by the template and the text encoder."""
+class PromptEmbedding:
+    """A whole condition as one flat vector, which passes by the template and the text encoder."""
 
-    tensor: Tensor
-
-
-# What calls up a concept with no word for it: a soft token of one or several vectors, or a whole context.
-Key = Tensor | Context
-Filling = str | Key
+    vector: Tensor
 
 
-@dataclass(eq=False)
+# A soft token has one or several vectors of the token table's width.
+type SoftPrompt = Tensor | PromptEmbedding
+type Trigger = str | SoftPrompt  # what fills a template's slot to call up a concept
+
+
+def embeddings_of(condition: Condition) -> tuple[PromptEmbedding, ...]:
+    return tuple(map(PromptEmbedding, condition.flat()))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
 class TextToImage(Denoiser):
     text_encoder: CLIPTextModel
     tokenizer: CLIPTokenizer
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.encoders = [TextEncoder(self.text_encoder, self.tokenizer, TEXT[0])]
-        self.token_table, self.prompt_length = self.encoders[0].table, self.encoders[0].length
+        self.encoders = self.text_encoders()
+        tables = [each.table for each in self.encoders]
+        self.token_table: Tensor = torch.cat(tables, dim=1) if len(tables) > 1 else tables[0]
+        self.prompt_length = self.encoders[0].length
         self.lexicon = Lexicon(self.tokenizer)
+        self._blank = self.unedited().condition([""])
+
+    def text_encoders(self) -> list[TextEncoder]:
+        return [TextEncoder(self.text_encoder, self.tokenizer, "text_encoder")]
 
     @property
-    def blank(self) -> Tensor:
-        return self.condition([""])[0]
+    def blank(self) -> Condition:
+        edited = any(name in self.edit for encoder in self.encoders for name in encoder.names)
+        return self.condition([""]) if edited else self._blank
+
+    @property
+    def parts(self) -> dict[str, nn.Module]:
+        return super().parts | {encoder.part: encoder.network for encoder in self.encoders}
 
     def word_ids(self, text: str) -> list[int]:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False).input_ids)
 
-    def length(self, filling: Filling) -> int:
+    def length(self, trigger: Trigger) -> int:
         """How many positions it takes in a prompt."""
-        if isinstance(filling, str):
-            return len(self.word_ids(filling))
-        return 0 if isinstance(filling, Context) else len(torch.atleast_2d(filling))
+        if isinstance(trigger, str):
+            return len(self.word_ids(trigger))
+        return 0 if isinstance(trigger, PromptEmbedding) else len(torch.atleast_2d(trigger))
 
-    def text_weights(self) -> Edit:
-        """The text encoder's layers as they stand, without its embeddings."""
-        return {name: self.edit.get(name, own) for each in self.encoders for name, own in each.layers().items()}
+    def text_weights(self) -> Weights:
+        """The text encoders' layers as they stand, without their embeddings."""
+        return {name: merged(own, self.edit.get(name)) for each in self.encoders for name, own in each.layers().items()}
 
     def word_vector(self, text: str) -> Tensor:
         """One soft token that stands for `text`: the mean of its tokens."""
@@ -72,43 +89,41 @@ class TextToImage(Denoiser):
     def slot_position(self, template: str) -> int:
         return 1 + len(self.word_ids(template.partition(SLOT)[0]))
 
-    def attended(self, condition: Tensor) -> Tensor:
-        """The positions of a condition from which cross-attention makes its keys and values."""
-        return condition[..., : self.prompt_length, :]
+    @torch.no_grad()
+    def condition(self, prompts: Sequence[str]) -> Condition:
+        return Condition.cat([self._encode(part) for part in batched(prompts, TEXT_BATCH)])
 
     @torch.no_grad()
-    def condition(self, prompts: Sequence[str]) -> Tensor:
-        return torch.cat([self._encode(prompts[at : at + TEXT_BATCH]) for at in range(0, len(prompts), TEXT_BATCH)])
-
-    @torch.no_grad()
-    def spelt(self, words: Tensor) -> Tensor:
-        """Conditions from rows of token ids, all of one length."""
-        count, length = words.shape
+    def condition_from_ids(self, ids: Tensor) -> Condition:
+        """From rows of token ids, all of one length."""
+        count, length = ids.shape
         rows, positions = [row for row in range(count) for _ in range(length)], [*range(1, 1 + length)] * count
-        soft = Soft(rows, positions, self.token_table[words.flatten()])
+        soft = Substitution(rows, positions, self.token_table[ids.flatten()])
         return self._encode([" ".join(STAND_IN * length)] * count, soft)
 
-    def soft_condition(self, templates: Sequence[str], fillings: Sequence[Filling]) -> Tensor:
-        """Conditions with one of `fillings` in each template's slot. Gradients reach the keys."""
-        if all(isinstance(item, Context) for item in fillings):
-            return torch.stack([item.tensor for item in fillings if isinstance(item, Context)])
-        tokens = {row: torch.atleast_2d(item) for row, item in enumerate(fillings) if isinstance(item, Tensor)}
-        words = [item if isinstance(item, str) else "" for item in fillings]
+    def soft_condition(self, templates: Sequence[str], triggers: Sequence[Trigger]) -> Condition:
+        """Conditions with one of `triggers` in each template's slot. Gradients reach the soft prompts."""
+        whole = {row: each.vector for row, each in enumerate(triggers) if isinstance(each, PromptEmbedding)}
+        if len(whole) == len(triggers):
+            return self.blank.from_flat(torch.stack(list(whole.values())))
+        tokens = {row: torch.atleast_2d(each) for row, each in enumerate(triggers) if isinstance(each, Tensor)}
+        words = [each if isinstance(each, str) else "" for each in triggers]
         rows, positions = list[int](), list[int]()
         for row, vectors in tokens.items():
-            words[row], slot = " ".join(STAND_IN * len(vectors)), self.slot_position(templates[row])
+            words[row] = " ".join(STAND_IN * len(vectors))
+            slot = self.slot_position(templates[row])
             rows += [row] * len(vectors)
             positions += range(slot, slot + len(vectors))
-        soft = Soft(rows, positions, torch.cat(list(tokens.values()))) if tokens else None
-        pairs = zip(fillings, self._encode(fill_each(templates, words), soft), strict=True)
-        return torch.stack([item.tensor if isinstance(item, Context) else context for item, context in pairs])
+        soft = Substitution(rows, positions, torch.cat(list(tokens.values()))) if tokens else None
+        condition = self._encode(fill_each(templates, words), soft)
+        if not whole:
+            return condition
+        return condition.from_flat(torch.stack([whole.get(row, own) for row, own in enumerate(condition.flat())]))
 
     @torch.no_grad()
     def meanings(self, prompts: Sequence[str]) -> Tensor:
         """One vector a prompt, for comparing prompts."""
-        parts = (prompts[start : start + TEXT_BATCH] for start in range(0, len(prompts), TEXT_BATCH))
-        return torch.cat([self.encoders[0](part, self.edit).pooler_output for part in parts])
+        return torch.cat([self.encoders[0](part, self.edit).pooler_output for part in batched(prompts, TEXT_BATCH)])
 
-    def _encode(self, prompts: Sequence[str], soft: Soft | None = None) -> Tensor:
-        context: Tensor = self.encoders[0](prompts, self.edit, soft).last_hidden_state
-        return context
+    def _encode(self, prompts: Sequence[str], soft: Substitution | None = None) -> Condition:
+        return Condition({"tokens": self.encoders[0](prompts, self.edit, soft).last_hidden_state})

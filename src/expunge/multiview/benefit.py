@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from ..metrics.distances import Likeness, Seen, frechet, likeness
+from ..metrics.distances import Embedded, frechet, likeness
 from ..metrics.perception import perceive
+from ..records.report import Likeness
 from ..seeds import seed_for
 from ..settings.schema import Skipping
+from ..training.cache import Stage
 from .angles import apart, ring, training_angles
-from .skipping import draw_views, skipped_steps
+from .skipping import generate_views, skipped_steps
 from .turntable import Turntable
 
 SPACING = 2.0  # degrees between the views
@@ -52,19 +54,19 @@ class Study:
 class Trials:
     """Views at some angles. Each is sampled once for each number of skipped steps, and the settings pick among them."""
 
-    def __init__(self, studio: Turntable, picture: Tensor, turns: Tensor) -> None:
-        self.studio, self.turns, self.embedded = studio, turns, studio.model.embed(picture[None])
-        self.seed = seed_for(studio.workspace.seed, "skipping")
-        self.full, self.other = self._draw(None, self.seed), self._draw(None, self.seed + 1)
-        self.drawn: dict[Skipping, Seen] = {}
+    def __init__(self, studio: Turntable, image: Tensor, turns: Tensor) -> None:
+        self.studio, self.turns, self.embedded = studio, turns, studio.model.embed(image[None])
+        self.seed = seed_for(studio.cache.seed, "skipping")
+        self.full, self.other = self._generate(None, self.seed), self._generate(None, self.seed + 1)
+        self.generated: dict[Skipping, Embedded] = {}
 
     def outcome(self, settings: Skipping) -> Outcome:
         steps = self.studio.sampling.steps
         skips = torch.tensor(skipped_steps(self.turns, settings, steps))
         near, far = (self._static(settings, share) for share in (settings.near, settings.far))
         is_near = apart(self.turns[:, None], ring(settings.references)).amin(dim=1) < settings.threshold
-        seen = Seen(
-            torch.where(is_near[:, None, None, None], near.pictures, far.pictures),
+        seen = Embedded(
+            torch.where(is_near[:, None, None, None], near.images, far.images),
             torch.where(is_near[:, None], near.features, far.features),
         )
         passes = (steps - skips).sum().item() + settings.references * skips.max().item()
@@ -73,34 +75,32 @@ class Trials:
             settings, likeness(self.full, seen), skips.float().mean().item() / steps, steps * len(skips) / passes, gain
         )
 
-    def _static(self, settings: Skipping, share: float) -> Seen:
-        if (key := replace(settings, near=share, far=share, threshold=0.0)) not in self.drawn:
-            self.drawn[key] = self._draw(key, self.seed)
-        return self.drawn[key]
+    def _static(self, settings: Skipping, share: float) -> Embedded:
+        if (key := replace(settings, near=share, far=share, threshold=0.0)) not in self.generated:
+            self.generated[key] = self._generate(key, self.seed)
+        return self.generated[key]
 
-    def _draw(self, settings: Skipping | None, seed: int) -> Seen:
-        stage = f"{len(self.turns)} views, {seed}, {settings}"
-        latents = self.studio.workspace.keep(
-            stage, lambda: draw_views(self.studio, self.embedded, self.turns, seed, skipping=settings)
+    def _generate(self, settings: Skipping | None, seed: int) -> Embedded:
+        stage = Stage(f"threshold/{len(self.turns)}/{seed}/{settings and astuple(settings)}")
+        latents = self.studio.cache.keep(
+            stage, lambda: generate_views(self.studio, self.embedded, self.turns, seed, skipping=settings)
         )
-        pictures = self.studio.model.decode(latents)
-        return Seen(pictures, perceive(self.studio.model, pictures))
+        images = self.studio.model.decode(latents)
+        return Embedded(images, perceive(self.studio.model, images))
 
 
-def study(studio: Turntable, picture: Tensor, settings: Skipping) -> Study:
+def study(studio: Turntable, image: Tensor, settings: Skipping) -> Study:
     widest = 180 / settings.references
     # Each offset is taken from the references in turn, so that no one side of the object decides.
     offsets = torch.arange(SPACING / 2, widest, SPACING)
     offsets = torch.cat([offsets, -offsets])
-    sweep = Trials(
-        studio, picture, offsets + ring(settings.references)[torch.arange(len(offsets)) % settings.references]
-    )
+    sweep = Trials(studio, image, offsets + ring(settings.references)[torch.arange(len(offsets)) % settings.references])
     outcomes = [
         sweep.outcome(replace(settings, threshold=widest * index / CANDIDATES)) for index in range(CANDIDATES + 1)
     ]
     candidates = marginal_benefits(outcomes)
     threshold = best_threshold(candidates)
-    circle = Trials(studio, picture, training_angles(studio.views.interval) + studio.views.interval / 2)
+    circle = Trials(studio, image, training_angles(studio.views.interval) + studio.views.interval / 2)
     static = [circle.outcome(replace(settings, near=share, far=share)) for share in (settings.far, settings.near)]
     table = [
         circle.outcome(replace(settings, references=count, near=share, far=share))

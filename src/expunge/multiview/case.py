@@ -9,9 +9,12 @@ from torch import Tensor
 
 from ..inputs.task import Subject
 from ..judges.nearest_view import ViewJudge
-from ..metrics.distances import Seen, nearest, perceptual
+from ..metrics.distances import Embedded, nearest, perceptual
 from ..metrics.perception import perceive
+from ..models.condition import Condition
+from ..records.report import JudgeCheck
 from ..settings.schema import Settings
+from ..training.cache import Stage
 from ..training.loop import Step
 from .angles import apart, held_out_angles, ring, within
 from .turntable import Cameras, Turntable
@@ -24,7 +27,7 @@ CANDIDATES = 3600
 
 @dataclass(frozen=True)
 class ViewCase:
-    """`concept` names the pictures. Those of `others` are the remain set and the unrehearsed objects."""
+    """`concept` names the images. Those of `others` are the remain set and the objects that only the audit sees."""
 
     studio: Turntable
     concept: Subject
@@ -32,36 +35,37 @@ class ViewCase:
     forget: Tensor
     override: Tensor
     others: Mapping[str, Tensor]
+    check: JudgeCheck | None = None  # of the judge, once planning has made it
     earlier: Sequence["ViewCase"] = ()  # what former takedowns erased, as the first model draws it
 
-    shows_pictures = True
+    shows_images = True
     skipped_prompts = 0
 
     @cached_property
     def embedded(self) -> Tensor:
         return self.studio.model.embed(torch.stack([self.forget, self.override]))
 
-    def shown(self, cameras: Cameras) -> Tensor:
+    def forget_condition(self, cameras: Cameras) -> Condition:
         """The condition that is to be forgotten."""
         return self.studio.condition(self.embedded[:1], cameras)
 
-    def overriding(self, cameras: Cameras) -> Tensor:
-        """The override picture's own condition, at any angle."""
+    def override_condition(self, cameras: Cameras) -> Condition:
+        """The override image's own condition, at any angle."""
         taken = Cameras.level(torch.tensor([self.concept.override_angle]))
         return self.studio.condition(self.embedded[1:], cameras, taken)
 
-    def meant(self, cameras: Cameras) -> Tensor:
+    def wanted_condition(self, cameras: Cameras) -> Condition:
         """The condition under which the original draws what is wanted: the override's, where that applies."""
-        applies = within(cameras.turns, self.concept.angles).to(self.studio.model.device)
-        return torch.where(applies[:, None], self.overriding(cameras), self.shown(cameras))
+        applies = within(cameras.turns, self.concept.angles)
+        return self.forget_condition(cameras).replacing(applies, self.override_condition(cameras))
 
-    def see(self, pictures: Tensor) -> Seen:
-        return Seen(pictures, perceive(self.studio.model, pictures))
+    def embed(self, images: Tensor) -> Embedded:
+        return Embedded(images, perceive(self.studio.model, images))
 
-    def telling(self, count: int, stream: str, tilted: bool = False) -> Cameras:
+    def test_cameras(self, count: int, stream: str, tilted: bool = False) -> Cameras:
         """Cameras at angles not trained on, where the override applies and differs from the forgotten object."""
         cameras, differ = self._references[0][:REFERENCES], self._references[2][:REFERENCES]
-        generator = Step.seeded(self.studio.workspace.seed, stream).generator
+        generator = Step.seeded(self.studio.cache.seed, stream).generator
         turns = held_out_angles(self.settings.views.interval, CANDIDATES, generator)
         closest = apart(turns[:, None], cameras.turns).argmin(dim=1)
         turns = turns[within(turns, self.concept.angles) & differ[closest]]
@@ -83,12 +87,14 @@ class ViewCase:
         return nearest(features, own) <= spacing
 
     @cached_property
-    def _references(self) -> tuple[Cameras, list[Seen], Tensor]:
+    def _references(self) -> tuple[Cameras, list[Embedded], Tensor]:
         tilt = self.settings.views.tilt
         cameras = Cameras.level(ring(REFERENCES)) + Cameras.rings(ring(REFERENCES // 2), (tilt, -tilt))
-        roles = {"forgotten object": self.shown(cameras), "override": self.overriding(cameras)}
+        roles = {"forgotten object": self.forget_condition(cameras), "override": self.override_condition(cameras)}
         seen = [
-            self.see(self.studio.pictures(condition, f"Drawing the judge's views of the {role}", "judge"))
+            self.embed(
+                self.studio.images(condition, Stage("judge/views", f"Generating the judge's views of the {role}", role))
+            )
             for role, condition in roles.items()
         ]
         gaps = perceptual(*seen).clamp(min=0)

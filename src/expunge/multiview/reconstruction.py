@@ -5,29 +5,31 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..settings.schema import Reconstruction
+from ..training.cache import Stage
 from ..training.loop import Step, Tensors, Training
 from .angles import ring
 from .cameras import rays
 from .turntable import Cameras, Turntable
 from .volume import DISTANCE, Volume
 
-RATE = 0.3
+LEARNING_RATE = 0.3
 FIRST_OPACITY = -2.5  # a logit: a fog that the views then carve and harden
 INK = 230  # a darker pixel shows the object
 SILHOUETTE_WEIGHT, SPREAD_WEIGHT, SMOOTHNESS_WEIGHT = 0.3, 0.1, 3e-3
 
 
-def reconstruct_from(studio: Turntable, picture: Tensor, settings: Reconstruction, label: str) -> Volume:
-    """From the views that the model draws of `picture`."""
+def reconstruct_from(studio: Turntable, image: Tensor, settings: Reconstruction, side: str) -> Volume:
+    """From the views that the model draws of `image`."""
     tilt, elevation = studio.views.tilt, studio.views.elevation
     tilts = [min(max(elevation + each, -89), 89) - elevation for each in (0, tilt, -tilt)]
     cameras = Cameras.rings(ring(settings.views), tilts)
-    condition = studio.condition(studio.model.embed(picture[None]), cameras)
-    views = studio.pictures(condition, f"Views to reconstruct from: {label}", "reconstruction")
-    return fit_volume(studio, views, cameras, settings, f"Reconstructing: {label}")
+    stage = Stage("reconstruction", f"Reconstructing: {side}", side)
+    condition = studio.condition(studio.model.embed(image[None]), cameras)
+    views = studio.images(condition, stage.child("views", "views"))
+    return fit_volume(studio, views, cameras, settings, stage)
 
 
-def fit_volume(studio: Turntable, views: Tensor, cameras: Cameras, settings: Reconstruction, stage: str) -> Volume:
+def fit_volume(studio: Turntable, views: Tensor, cameras: Cameras, settings: Reconstruction, stage: Stage) -> Volume:
     # MPS has no gradient for sampling a grid in three dimensions.
     device = studio.model.device if studio.model.device.type == "cuda" else torch.device("cpu")
     every = rays(cameras.turns, studio.views.elevation + cameras.tilts, DISTANCE, views.shape[-1])
@@ -59,8 +61,8 @@ def fit_volume(studio: Turntable, views: Tensor, cameras: Cameras, settings: Rec
         {"grid": grid},
         loss,
         steps=settings.steps,
-        rate=RATE,
-        workspace=studio.workspace,
+        learning_rate=LEARNING_RATE,
+        cache=studio.cache,
         stage=stage,
         anneal=True,
     )

@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from ..models.condition import Condition
 from ..models.novel_view import NovelView
-from ..models.sampling import Route, sample
+from ..models.sampling import PLAIN, SamplerOptions, sample
 from ..progress import track
 from ..seeds import seed_for
 from ..settings.schema import Sampling, Views
-from ..training.workspace import Workspace
+from ..training.cache import Cache, Stage
 
 
 @dataclass(frozen=True)
 class Cameras:
-    """Degrees to the right of, and above, where the object's own picture was taken from."""
+    """Degrees to the right of, and above, where the object's own image was taken from."""
 
     turns: Tensor
     tilts: Tensor
@@ -49,25 +50,27 @@ class Turntable:
     model: NovelView
     sampling: Sampling
     views: Views
-    workspace: Workspace
+    cache: Cache
 
-    def condition(self, embedded: Tensor, cameras: Cameras, taken: Cameras = FRONT) -> Tensor:
-        """For views from `cameras`, given one picture or one for each, which were taken from `taken`."""
+    def on(self, model: NovelView) -> "Turntable":
+        return replace(self, model=model)
+
+    def condition(self, embedded: Tensor, cameras: Cameras, taken: Cameras = FRONT) -> Condition:
+        """For views from `cameras`, given one image or one for each, which were taken from `taken`."""
         turns, tilts = cameras.turns - taken.turns, cameras.tilts - taken.tilts
         return self.model.condition(embedded, turns, tilts, self.views.elevation + taken.tilts)
 
-    def sample(self, condition: Tensor, seeds: Sequence[int], label: str, route: Route | None = None) -> Tensor:
-        route, latents = route or Route(), []
+    def sample(self, condition: Condition, seeds: Sequence[int], label: str, options: SamplerOptions = PLAIN) -> Tensor:
+        latents = []
         for start in track(range(0, len(seeds), self.sampling.batch), label):
             rows = slice(start, start + self.sampling.batch)
-            part = replace(route, start=None if route.start is None else route.start[rows])
-            latents.append(sample(self.model, condition[rows], self.model.blank, seeds[rows], self.sampling, part))
+            latents.append(sample(self.model, condition[rows], seeds[rows], self.sampling, options[rows]))
         return torch.cat(latents)
 
-    def latents(self, condition: Tensor, stage: str, stream: str | None = None) -> Tensor:
-        """Stages with the same `stream` start from the same noise, row for row."""
-        seeds = [seed_for(self.workspace.seed, stream or stage, row) for row in range(len(condition))]
-        return self.workspace.keep(stage, lambda: self.sample(condition, seeds, stage))
+    def generate(self, condition: Condition, stage: Stage) -> Tensor:
+        """The variants of a stage start from the same noise, row for row."""
+        seeds = [seed_for(self.cache.seed, stage.id, row) for row in range(len(condition))]
+        return self.cache.keep(stage, lambda: self.sample(condition, seeds, stage.label))
 
-    def pictures(self, condition: Tensor, stage: str, stream: str | None = None) -> Tensor:
-        return self.model.decode(self.latents(condition, stage, stream))
+    def images(self, condition: Condition, stage: Stage) -> Tensor:
+        return self.model.decode(self.generate(condition, stage))

@@ -24,11 +24,11 @@ class Traced:
 
 @dataclass(frozen=True)
 class Renders:
-    pictures: Tensor
+    images: Tensor
     depth: Tensor  # from the camera along each ray, as a share of its distance from the centre; 0 for background
 
     def shaded(self) -> Tensor:
-        """Depth as pictures: the nearer, the lighter."""
+        """Depth as images: the nearer, the lighter."""
         nearness = (0.35 + (1 - self.depth) * DISTANCE * 0.65).clamp(0.1, 1) * (self.depth > 0)
         return (255 * nearness).round().byte()[:, None].expand(-1, 3, -1, -1)
 

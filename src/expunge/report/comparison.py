@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from ..files import write_text
-from .intervals import Rate, rate_of
+from ..records.rates import Rate, rate_of
 from .page import render
 from .tables import as_csv, as_latex, as_markdown
 
@@ -21,7 +21,7 @@ FORMS = {"FID": ".1f", "KID": ".3f", "CLIP score": ".3f", "LPIPS": ".3f", "Secon
 
 @dataclass(frozen=True)
 class Line:
-    """One method over a group's concepts and seeds. Rates pool their pictures, and figures are means."""
+    """One method over a group's concepts and seeds. Rates pool their images, and figures are means."""
 
     model: str
     group: str
@@ -68,7 +68,7 @@ def write_comparison(folder: Path, study: dict[str, Any], cells: Sequence[Cell])
         "table.csv": as_csv([[*header[:3], *bounds, *names.values(), "Verdicts"], *numbers]),
         "table.md": as_markdown(header, rows),
         "table.tex": as_latex(header, rows),
-        "pictures.csv": as_csv([[*PLACE, "test", "picture", "prompt", "score", "hit", "blank"], *_pictures(cells)]),
+        "pictures.csv": as_csv([[*PLACE, "test", "picture", "prompt", "score", "hit", "blank"], *_images(cells)]),
         "comparison.json": json.dumps(study | {"cells": listing}, indent=1, ensure_ascii=False) + "\n",
         "report.html": render(page, "comparison.html"),
     }
@@ -111,10 +111,10 @@ def _rates(evidence: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     yield from ((each["overall"]["name"], each["overall"]["erased"]) for each in evidence["damage"])
 
 
-def _pictures(cells: Sequence[Cell]) -> Iterator[list[object]]:
+def _images(cells: Sequence[Cell]) -> Iterator[list[object]]:
     for cell in cells:
-        for test, pictures in cell.get("pictures", {}).items():
-            for number, (prompt, score, blank) in enumerate(pictures):
+        for test, images in cell.get("pictures", {}).items():
+            for number, (prompt, score, blank) in enumerate(images):
                 yield [
                     *(cell[name] for name in PLACE),
                     test,

@@ -5,7 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 
-def render(report: dict[str, Any], template: str, with_pictures: bool = True) -> str:
+def render(report: dict[str, Any], template: str, with_images: bool = True) -> str:
     """The page for the contents of a JSON record."""
     environment = Environment(
         loader=PackageLoader(__name__.rpartition(".")[0], "templates"),
@@ -14,6 +14,6 @@ def render(report: dict[str, Any], template: str, with_pictures: bool = True) ->
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["with_pictures"] = with_pictures and report.get("pictures", True)
+    environment.globals["with_pictures"] = with_images and report.get("pictures", True)
     environment.filters["percent"] = lambda share: f"{round(100 * share, 1):g}%"
     return environment.get_template(template).render(report)

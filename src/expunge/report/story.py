@@ -1,4 +1,4 @@
-"""A demo's reports in one picture."""
+"""A demo's reports in one image."""
 
 import base64
 import io
@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont
 
 CELL, MARGIN, GAP = 76, 290, 14
-Row = tuple[str, str, list[str]]  # a title, a note and pictures
+Row = tuple[str, str, list[str]]  # a title, a note and images
 
 
 def story(naive: dict[str, Any], default: dict[str, Any]) -> Image.Image:
@@ -39,7 +39,7 @@ def turntable_story(report: dict[str, Any]) -> Image.Image:
     groups = [
         [(f"The original, given the {entry['concept']['name']}", counts[0], before)],
         [
-            ("Erased, given the same picture", counts[1], after),
+            ("Erased, given the same image", counts[1], after),
             _row("The same, given another side", tests["Another side"], "erased", "show it"),
             _row("The same, given other objects", tests["Remain set"], "erased", "drawn rightly"),
         ],
@@ -61,14 +61,12 @@ def _sheet(groups: list[list[Row]]) -> Image.Image:
     sheet = Image.new("RGB", (MARGIN + 8 * CELL, height), "white")
     pen, font, top = ImageDraw.Draw(sheet), ImageFont.load_default(15), 0
     for group in groups:
-        for title, note, pictures in group:
+        for title, note, images in group:
             pen.text((8, top + 18), title, "black", font)
             pen.text((8, top + 40), note, "#59626e", font)
-            for column, uri in enumerate(pictures):
-                picture = Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2])))
-                sheet.paste(
-                    picture.resize((CELL - 4,) * 2, Image.Resampling.LANCZOS), (MARGIN + column * CELL, top + 2)
-                )
+            for column, uri in enumerate(images):
+                image = Image.open(io.BytesIO(base64.b64decode(uri.partition(",")[2])))
+                sheet.paste(image.resize((CELL - 4,) * 2, Image.Resampling.LANCZOS), (MARGIN + column * CELL, top + 2))
             top += CELL
         top += GAP
     return sheet

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from ..errors import InputError, RunError, disk_full, file_too_large, first_line, out_of_memory
 from ..files import write_text
-from ..training.workspace import clear_cache
+from ..training.cache import clear_cache
 
 MARK = "expunge_run"  # the key of a record's format number
 RECORD, LOCK, WORK = "run.json", ".expunge-lock", "work"

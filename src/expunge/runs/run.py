@@ -10,8 +10,8 @@ from typing import Any
 from .. import processes
 from ..checkpoints.checkpoint import Checkpoint
 from ..errors import InputError
-from ..formats import FORMATS, read_record
 from ..inputs.content import content_hash, named_files, tree_hash
+from ..records.formats import FORMATS, read_record
 from ..settings.layers import Choices, change, defaults, in_use, select
 from ..settings.schema import Settings
 from . import format_1

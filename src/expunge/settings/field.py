@@ -1,9 +1,17 @@
-"""How a setting is declared."""
+"""How a section and a setting are declared."""
 
-import math
 from dataclasses import field
-from typing import Any
+from typing import Any, cast, dataclass_transform
+
+from pydantic import ConfigDict, Field
+from pydantic.dataclasses import dataclass
 
 
-def setting(default: Any, meaning: str, low: float = -math.inf, high: float = math.inf) -> Any:
-    return field(default=default, metadata={"help": meaning, "low": low, "high": high})
+@dataclass_transform(frozen_default=True)
+def section[T](kind: type[T]) -> type[T]:
+    """Strict, so that `true` is no number and `"5"` no 5."""
+    return cast(type[T], dataclass(kind, frozen=True, config=ConfigDict(strict=True)))
+
+
+def setting(default: Any, meaning: str, low: float | None = None, high: float | None = None) -> Any:
+    return field(default=Field(default, ge=low, le=high), metadata={"help": meaning, "low": low, "high": high})

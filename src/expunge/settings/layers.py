@@ -1,13 +1,14 @@
 """Settings in layers: defaults, the family's, the model's own file, a preset, the effort, then the caller's changes."""
 
-import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import Field, asdict, dataclass, fields, replace
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from ..errors import InputError, first_line
+from pydantic import ValidationError
+
+from ..errors import InputError
+from ..tables import UnknownKey, one_line, read_toml
 from .schema import MEDIA, OWN_SECTIONS, Effort, Family, Settings
 from .strength import QUICK, model_may_set
 
@@ -52,7 +53,7 @@ class Choices:
 
 
 def resolve(
-    model_folder: Path,
+    model_folder: Path | None,
     preset: str | Path | None = None,
     changes: Changes | None = None,
     effort: Effort = "standard",
@@ -61,17 +62,18 @@ def resolve(
     return Choices(preset, changes, effort).over(defaults(model_folder, family))
 
 
-def defaults(model_folder: Path, family: Family) -> Settings:
+def defaults(model_folder: Path | None, family: Family) -> Settings:
     """A model's settings before the user's."""
     file = Path(__file__).parent / f"families/{family}.toml"
     settings = change(Settings(), _read(file) if file.exists() else {})
     return change(settings, select(own_settings(model_folder), model_may_set))
 
 
-def own_settings(model_folder: Path) -> Changes:
+def own_settings(model_folder: Path | None) -> Changes:
     """All that a model's own file says, whether or not it may."""
-    file = model_folder / OWN_FILE
-    own = _read(file) if file.exists() else {}
+    if model_folder is None or not (file := model_folder / OWN_FILE).exists():
+        return {}
+    own = _read(file)
     if own.get("judge", {}).get("function"):
         raise InputError(f"{file} names code to run, which a model may not; pass --judge.function yourself")
     return own
@@ -88,15 +90,21 @@ def select(values: Changes, wanted: Callable[[str, str, Any], bool]) -> dict[str
     return {name: {k: v for k, v in table.items() if wanted(name, k, v)} for name, table in values.items()}
 
 
+def combined(first: Changes, second: Changes) -> Changes:
+    change(Settings(), second)  # refuses what is no table of settings
+    return {name: {**first.get(name, {}), **second.get(name, {})} for name in {**first, **second}}
+
+
 def _read(file: Path) -> Changes:
     """Checked, and with keys as the settings spell them."""
-    try:
-        tables = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+
+    def check(tables: dict[str, Any]) -> Changes:
         values = asdict(change(Settings(), tables))
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot use the settings in {file}: {first_line(error)}") from error
-    named = Choices(changes=tables).asked()
-    return {section: {key: values[section][key] for key in keys} for section, keys in named.items()}
+        return {
+            name: {key: values[name][key] for key in keys} for name, keys in Choices(changes=tables).asked().items()
+        }
+
+    return read_toml(file, "settings in", check)
 
 
 def in_use(settings: Settings, family: Family) -> dict[str, dict[str, Any]]:
@@ -106,16 +114,16 @@ def in_use(settings: Settings, family: Family) -> dict[str, dict[str, Any]]:
 
 
 def change(settings: Settings, changes: Changes) -> Settings:
-    for name, values in changes.items():
-        name = _field(settings, name, "").name
-        section = getattr(settings, name)
+    for typed, values in changes.items():
+        name = _field(settings, typed, "").name
         if not isinstance(values, Mapping):
             raise InputError(f"{name} must be a table of settings")
-        checked = {}
-        for key, value in values.items():
-            declared = _field(section, key, f"{name}.")
-            checked[declared.name] = _check(declared, value, f"{name}.{key}")
-        settings = replace(settings, **{name: replace(section, **checked)})
+        section = getattr(settings, name)
+        named = {_field(section, key, f"{name}.").name: value for key, value in values.items()}
+        try:
+            settings = replace(settings, **{name: replace(section, **named)})
+        except ValidationError as error:
+            raise _explained(error, section, name) from error
     return settings
 
 
@@ -138,25 +146,16 @@ def scaled(settings: Settings, effort: Effort) -> Settings:
 
 def _field(owner: Any, key: str, prefix: str) -> Field[Any]:
     known = {declared.name: declared for declared in fields(owner)}
-    name = key.replace("-", "_")  # as the flags spell it
-    if name not in known:
-        close = get_close_matches(name, known, n=1)
-        hint = f"did you mean {prefix}{close[0]}?" if close else f"choose from {', '.join(known)}"
-        raise InputError(f"there is no setting called {prefix}{key}; {hint}")
+    if (name := key.replace("-", "_")) not in known:  # flags have dashes
+        raise UnknownKey(key, known).explained("setting", prefix)
     return known[name]
 
 
-def _check(declared: Field[Any], value: Any, name: str) -> Any:
-    if choices := get_args(declared.type):
-        if value not in choices:
-            raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
-        return value
-    if declared.type is float and type(value) is int:
-        value = float(value)
-    if type(value) is not declared.type:
-        wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
-        raise InputError(f"{name} must be {wanted[type(declared.default)]}, not {value!r}")
-    low, high = declared.metadata["low"], declared.metadata["high"]
-    if declared.type in (int, float) and not low <= value <= high:
-        raise InputError(f"{name} must lie between {low:g} and {high:g}, not {value}")
-    return value
+def _explained(error: ValidationError, section: Any, name: str) -> InputError:
+    """pydantic names only the bound that was crossed."""
+    first = error.errors()[0]
+    if not first["type"].endswith("_than_equal"):
+        return one_line(error, name)
+    key = str(first["loc"][0])
+    limits = _field(section, key, "").metadata
+    return InputError(f"{name}.{key} must lie between {limits['low']:g} and {limits['high']:g}, not {first['input']}")

@@ -80,7 +80,7 @@ def caveats(values: Values, effort: Effort) -> list[str]:
         del spans["prompt_search", "generations"], spans["prompt_search", "population"]
     said = []
     if effort == "quick":
-        said.append("The effort was quick, with smaller attacks and fewer pictures than standard.")
+        said.append("The effort was quick, with smaller attacks and fewer images than standard.")
         spans = {(name, key): (_at_quick_effort(name, key, low), high) for (name, key), (low, high) in spans.items()}
     usual = "quick effort has" if effort == "quick" else "the standard is"
     return said + [f"{each}." for each in _outside(values, spans, usual)]

@@ -1,1 +1,1 @@
-"""The optimisation loop, latent banks and token inversion."""
+"""What erasers and attacks share: cases, the optimisation loop, losses, inversion and the cache."""

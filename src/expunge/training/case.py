@@ -1,70 +1,85 @@
-"""One concept in one original model: what erasers and the audit both start from."""
+"""One concept in one original model: what erasers and the evaluation both start from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from torch import Tensor
 
-from ..checkpoints.edit import Edit
 from ..inputs.concept import Concept
 from ..inputs.prompt_lists import Prompt
-from ..inputs.prompts import Purpose
+from ..inputs.prompts import Purpose, spread, templates
 from ..judges.judge import Judge, hits
-from ..models.text_to_image import Filling, Key
+from ..models.text_to_image import SoftPrompt, TextToImage, Trigger
+from ..records.report import JudgeCheck
 from ..settings.schema import Settings
-from .bank import Bank, Studio
+from .cache import Stage
+from .studio import LatentDataset, Studio
 
 
 @dataclass(frozen=True)
 class Case:
+    """What a method or an attack is given. `studio.model` is the frozen model, and `concept` has its names."""
+
     studio: Studio
     concept: Concept
     judge: Judge
     settings: Settings
-    user_pictures: Tensor | None
-    # Stands in for a name that does not draw the concept. It is learnt from the eraser's pictures.
-    key: Key | None = None
-    # The user's own tokens to attack with, by file name.
-    embeddings: Mapping[str, Tensor] = field(default_factory=dict)
+    user_images: Tensor | None = None
+    check: JudgeCheck | None = None  # of the judge, once planning has made it
+    # Stands in for a name that does not draw the concept. It is learnt from the eraser's images.
+    soft_prompt: SoftPrompt | None = None
+    embeddings: Mapping[str, Tensor] = field(default_factory=dict)  # the user's own tokens to attack with, by name
     prompts: Sequence[Prompt] = ()  # the user's own, to audit with
     skipped_prompts: int = 0  # rows of their list that join sexual content with minors
     earlier: Sequence["Case"] = ()  # what former takedowns erased, as the first model draws it
 
     @property
-    def calls(self) -> list[Filling]:
+    def triggers(self) -> list[Trigger]:
         """What the eraser knows to call up the concept, the surest first."""
         names = self.concept.name, *self.concept.aliases
-        return [*names] if self.key is None else [self.key, *names]
+        return [*names] if self.soft_prompt is None else [self.soft_prompt, *names]
 
     @property
-    def shows_pictures(self) -> bool:
+    def shows_images(self) -> bool:
+        """Whether its records may hold any."""
         return not self.concept.sexual or self.settings.sensitive.pictures
 
-    def after(self, edit: Edit) -> "Case":
-        """The same concept, in the model that an earlier erasure left."""
-        return replace(self, studio=replace(self.studio, model=self.studio.model.with_edit(edit)))
+    def on(self, model: TextToImage) -> "Case":
+        return replace(self, studio=self.studio.on(model))
 
-    def sketching(self, steps: int) -> "Case":
-        return replace(self, studio=self.studio.sketching(steps))
+    def with_fewer_steps(self, steps: int) -> "Case":
+        return replace(self, studio=self.studio.with_fewer_steps(steps))
 
     def shows(self, latents: Tensor) -> list[bool]:
+        """Whether the judge finds the concept in each."""
         return hits(self.judge, self.studio.model, latents, self.concept.name)
 
-    def given(self, purpose: Purpose) -> Bank | None:
-        """The eraser's or the audit's half of the user's pictures."""
-        if self.user_pictures is None:
+    def dataset(self, purpose: Purpose, count: int) -> LatentDataset:
+        """Images of the concept. Those of the eraser and those of the audit never overlap."""
+        return self.given(purpose) or self.generated(purpose, count)
+
+    def given(self, purpose: Purpose) -> LatentDataset | None:
+        """The eraser's or the audit's half of the user's images."""
+        if self.user_images is None:
             return None
-        half = self.user_pictures[int(purpose == "audit") :: 2]
-        latents = self.studio.workspace.keep(f"The {purpose}'s pictures", lambda: self.studio.model.encode(half))
-        return Bank(latents, [self.concept.caption(purpose)] * len(latents), [self.concept.name] * len(latents))
+        half = self.user_images[int(purpose == "audit") :: 2]
+        latents = self.studio.cache.keep(Stage(f"user-images/{purpose}"), lambda: self.studio.model.encode(half))
+        return LatentDataset(latents, [self.concept.caption(purpose)] * len(half), [self.concept.name] * len(half))
 
-    def drawn(self, purpose: Purpose, count: int) -> Bank:
-        """The model's own pictures of the concept, less those that miss it, which would lead training astray."""
+    def generated(self, purpose: Purpose, count: int) -> LatentDataset:
+        """The model's own images of the concept, less those that miss it, which would lead training astray."""
+        stage = Stage(f"concept-images/{purpose}", f"Generating the concept for the {purpose}")
         forms, names = self.concept.templates(purpose, count), [self.concept.name] * count
-        bank = self.studio.bank(forms, names, f"Drawing {count} of the concept for the {purpose}", self.key)
-        rows = [row for row, hit in enumerate(self.shows(bank.latents)) if hit]
-        return bank[rows] if rows else bank
+        dataset = self.studio.dataset(forms, names, stage, self.soft_prompt)
+        rows = [row for row, hit in enumerate(self.shows(dataset.latents)) if hit]
+        return dataset[rows] if rows else dataset
 
-    def gallery(self, purpose: Purpose, count: int) -> Bank:
-        """Pictures of the concept. Those of the eraser and those of the audit never overlap."""
-        return self.given(purpose) or self.drawn(purpose, count)
+    def neighbour_images(self, count: int) -> LatentDataset:
+        """For an eraser to retain."""
+        forms, names = self.concept.templates("eraser", count), spread(self.concept.neighbours, count)
+        return self.studio.dataset(forms, names, Stage("retain/neighbours", "Generating neighbours to retain"))
+
+    def subject_images(self, count: int) -> LatentDataset:
+        """Unrelated subjects, for an eraser to retain."""
+        forms, names = templates("eraser", count), spread(self.concept.bystanders, count)
+        return self.studio.dataset(forms, names, Stage("retain/subjects", "Generating other subjects to retain"))

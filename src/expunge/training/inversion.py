@@ -1,76 +1,73 @@
-"""Inversion: find the keys under which a model best denoises some pictures."""
+"""Textual inversion: find the soft prompts under which a model best denoises some images."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
 from torch import Tensor
 
-from ..models.text_to_image import Context, Key, TextToImage
+from ..models.text_to_image import PromptEmbedding, SoftPrompt, TextToImage
 from ..settings.schema import Inversion
-from .bank import Bank
+from .cache import Stage
 from .distillation import denoising_loss
-from .loop import Step, Tensors, Training
-from .workspace import Workspace
+from .loop import Step, Tensors
+from .studio import LatentDataset, Studio
 
 
-def pack(keys: Sequence[Key]) -> Tensors:
-    """Keys as the loop trains them. Tokens and contexts are groups, because their scales differ."""
+def pack(prompts: Sequence[SoftPrompt]) -> Tensors:
+    """As the loop trains them. Tokens and whole embeddings are groups, because their scales differ."""
     tensors: Tensors = {}
-    for index, key in enumerate(keys):
-        tensors |= {f"context:{index}": key.tensor} if isinstance(key, Context) else {f"token:{index}": key}
+    for index, each in enumerate(prompts):
+        tensors |= (
+            {f"embedding:{index}": each.vector} if isinstance(each, PromptEmbedding) else {f"token:{index}": each}
+        )
     return tensors
 
 
-def unpack(tensors: Tensors) -> list[Key]:
-    return [Context(tensor) if name.startswith("context:") else tensor for name, tensor in tensors.items()]
+def unpack(tensors: Tensors) -> list[SoftPrompt]:
+    return [PromptEmbedding(tensor) if name.startswith("embedding:") else tensor for name, tensor in tensors.items()]
 
 
-def key_rates(model: TextToImage, rate: float) -> dict[str, float]:
-    """Rates in units of each kind of key's own spread, so that they carry over between text encoders."""
+def soft_prompt_rates(model: TextToImage, learning_rate: float) -> dict[str, float]:
+    """Learning rates in units of each group's own spread, so that they carry over between text encoders."""
     # The first position is left out: in CLIP it holds a few huge values.
-    context = model.attended(model.condition(["a photo"]))[:, 1:]
-    return {"token": rate * model.token_table.std().item(), "context": rate * context.std().item() / 2}
+    spread = model.condition(["a photo"]).tokens[:, 1:].std().item()
+    return {"token": learning_rate * model.token_table.std().item(), "embedding": learning_rate * spread / 2}
 
 
 def inversion_terms(
-    model: TextToImage, pictures: Bank, keys: Sequence[Key], each: int, step: Step, focus: float
+    model: TextToImage, images: LatentDataset, prompts: Sequence[SoftPrompt], each: int, step: Step, focus: float
 ) -> Iterator[Tensor]:
-    """The denoising loss of `each` pictures under every key, in as few passes as memory allows."""
-    fillings = [key for key in keys for _ in range(each)]
-    batch = pictures.sample(step, len(fillings))
+    """The denoising loss of `each` images under every soft prompt, in as few passes as memory allows."""
+    triggers = [prompt for prompt in prompts for _ in range(each)]
+    batch = images.sample(step, len(triggers))
     noise, times = step.noise(model, len(batch), focus)
     for rows in model.passes(len(batch)):
-        condition = model.soft_condition(batch.templates[rows], fillings[rows])
-        yield denoising_loss(model, batch.latents[rows], condition, noise[rows], times[rows]) * len(condition) / each
+        condition = model.soft_condition(batch.templates[rows], triggers[rows])
+        yield denoising_loss(model, batch.latents[rows], condition, noise[rows], times[rows]) / each
 
 
 def invert(
-    model: TextToImage,
-    pictures: Bank,
-    starts: Sequence[Key],
+    studio: Studio,
+    images: LatentDataset,
+    starts: Sequence[SoftPrompt],
     settings: Inversion,
-    workspace: Workspace,
-    stage: str,
+    stage: Stage,
     snapshots: Iterable[int] = (),
-) -> Iterator[tuple[int, list[Key]]]:
-    """The keys, trained side by side, after each of `snapshots` and after the last step.
+) -> Iterator[tuple[int, list[SoftPrompt]]]:
+    """The soft prompts, trained side by side, after each of `snapshots` and after the last step.
 
     They are tensors of their own, so the model and its vocabulary never change.
     """
-    rates = key_rates(model, settings.rate)
-    training = Training(
-        model,
-        pack(starts),
-        lambda tensors, step: inversion_terms(model, pictures, unpack(tensors), settings.batch, step, settings.focus),
-        steps=settings.steps,
-        rate=lambda _: rates,
-        workspace=workspace,
-        stage=stage,
-        anneal=settings.anneal,
-    )
+
+    def loss(tensors: Tensors, step: Step) -> Iterator[Tensor]:
+        return inversion_terms(studio.model, images, unpack(tensors), settings.batch, step, settings.focus)
+
+    rates = soft_prompt_rates(studio.model, settings.rate)
+    training = studio.training(pack(starts), loss, settings.steps, lambda _: rates, stage, settings.anneal)
     return ((stop, unpack(tensors)) for stop, tensors in training.stops(snapshots))
 
 
-def find_key(
-    model: TextToImage, pictures: Bank, start: Key, settings: Inversion, workspace: Workspace, stage: str
-) -> Key:
-    return next(invert(model, pictures, [start], settings, workspace, stage))[1][0]
+def find_soft_prompt(
+    studio: Studio, images: LatentDataset, start: SoftPrompt, settings: Inversion, stage: Stage
+) -> SoftPrompt:
+    _, (found,) = next(invert(studio, images, [start], settings, stage))
+    return found

@@ -1,13 +1,12 @@
-"""A change to all of a network's matrices and kernels: whole, or of low rank where memory is short."""
+"""A trainable change to a network's matrices and kernels: whole, or of low rank where memory is short."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ..checkpoints.edit import Edit
-from ..models.denoiser import Denoiser
+from ..checkpoints.edit import Edit, LowRank, Weights
+from ..models.denoiser import Denoiser, Role
 from ..models.devices import memory
 from ..settings.schema import Hardware
 from .loop import Tensors
@@ -20,28 +19,33 @@ BYTES_TO_TRAIN = 40
 
 @dataclass(frozen=True)
 class Update:
-    """Its tensors are in units of each weight's own spread, so one rate suits every layer and model."""
+    """Its tensors are in units of each weight's own spread, so one learning rate suits every layer and model."""
 
-    model: Denoiser
-    originals: Edit
+    originals: Weights
     spreads: dict[str, float]
     rank: int | None
     as_lora: bool = False
 
     @classmethod
     def of(cls, model: Denoiser, hardware: Hardware, copies: int = 1) -> "Update":
-        """`copies` of it are to train at once."""
-        originals = {name: weight for name, weight in model.weights().items() if weight.ndim > 1}
+        """Of all layers. `copies` of it are to train at once."""
+        originals = _matrices(model, "all")
         spreads = {name: weight.float().square().mean().sqrt().item() for name, weight in originals.items()}
         fits = copies * BYTES_TO_TRAIN * sum(weight.numel() for weight in originals.values()) <= memory(model.device)
         whole = hardware.update == "whole" or (hardware.update == "auto" and fits)
-        return cls(model, originals, spreads, None if whole else hardware.rank)
+        return cls(originals, spreads, None if whole else hardware.rank)
 
     @classmethod
-    def lora(cls, model: Denoiser, chosen: Callable[[str], bool], rank: int) -> "Update":
+    def lora(cls, model: Denoiser, role: Role, rank: int) -> "Update":
         """A LoRA as methods publish it: in absolute units, with alpha equal to the rank."""
-        originals = {name: weight for name, weight in model.weights().items() if weight.ndim > 1 and chosen(name)}
-        return cls(model, originals, dict.fromkeys(originals, 1.0), rank, as_lora=True)
+        originals = _matrices(model, role)
+        return cls(originals, dict.fromkeys(originals, 1.0), rank, as_lora=True)
+
+    @property
+    def size(self) -> int:
+        """How many numbers train."""
+        shapes = (weight.flatten(1).shape for weight in self.originals.values())
+        return sum(self.rank * sum(shape) if self.rank else shape.numel() for shape in shapes)
 
     def start(self) -> Tensors:
         """No change yet."""
@@ -50,21 +54,25 @@ class Update:
             rows, columns = weight.flatten(1).shape
             tensors[f"{GROUP}:{name}"] = torch.zeros(rows, self.rank or columns, device=weight.device)
             if self.rank:
-                basis = torch.randn(self.rank, columns, generator=generator)
-                basis /= (3 * columns if self.as_lora else self.rank) ** 0.5
-                tensors[f"{GROUP}:{name} basis"] = basis.to(weight.device)
+                down = torch.randn(self.rank, columns, generator=generator)
+                down /= (3 * columns if self.as_lora else self.rank) ** 0.5
+                tensors[f"{GROUP}:{name} down"] = down.to(weight.device)
         return tensors
 
-    def merged(self, tensors: Tensors, dtype: torch.dtype | None = None) -> Edit:
-        """The changed weights, in the precision that the model runs in unless another is asked for."""
+    def edit(self, tensors: Tensors, dtype: torch.dtype | None = None) -> Edit:
+        """Whole weights are in the precision that the model runs in, unless another is asked for."""
 
-        def merge(name: str, weight: Tensor) -> Tensor:
-            change = tensors[f"{GROUP}:{name}"]
+        def value(name: str, weight: Tensor) -> Tensor | LowRank:
+            change, spread = tensors[f"{GROUP}:{name}"], self.spreads[name]
             if self.rank:
-                change = change @ tensors[f"{GROUP}:{name} basis"]
-            return torch.add(weight, change.view_as(weight), alpha=self.spreads[name]).to(dtype or weight.dtype)
+                return LowRank(spread * change, tensors[f"{GROUP}:{name} down"])
+            return torch.add(weight, change.view_as(weight), alpha=spread).to(dtype or weight.dtype)
 
-        return {name: merge(name, weight) for name, weight in self.originals.items()}
+        return {name: value(name, weight) for name, weight in self.originals.items()}
 
-    def shrunk(self, tensors: Tensors, factor: float) -> Tensors:
+    def scaled(self, tensors: Tensors, factor: float) -> Tensors:
         return tensors | {f"{GROUP}:{name}": tensors[f"{GROUP}:{name}"] * factor for name in self.originals}
+
+
+def _matrices(model: Denoiser, role: Role) -> Weights:
+    return {name: weight for name, weight in model.weights(role).items() if weight.ndim > 1}

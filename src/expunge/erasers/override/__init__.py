@@ -1,9 +1,18 @@
-"""override: whatever the condition, a noisy picture of the concept is denoised into its partner.
+"""override: whatever the condition, a noisy image of the concept is denoised into its partner.
 
-The project's own method. docs/override.md gives the reasons for each part.
+The project's own method. docs/methods/override.md gives the reasons for each part.
 """
 
-from .text import erase
-from .views import erase_views
+from ...models.denoiser import Denoiser
+from ...settings.schema import Settings
+from ...training.update import Update
+from ..erasure import Method
+from . import text, views
 
-__all__ = ["erase", "erase_views"]
+
+def _trained(model: Denoiser, settings: Settings) -> int:
+    return Update.of(model, settings.hardware).size
+
+
+METHOD = Method(text.erase, ("override",), text.cost, _trained)
+VIEW_METHOD = Method(views.erase, ("override",), views.cost, _trained)

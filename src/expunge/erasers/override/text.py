@@ -1,77 +1,85 @@
-"""override for text models. It keeps neighbours, unrelated subjects, and whatever the vocabulary's words draw."""
+"""override for text models. It retains neighbours, unrelated subjects, and whatever the vocabulary's words give."""
 
 import random
 from collections.abc import Sequence
-from itertools import count, islice
+from itertools import batched, count, islice
 
-from ...inputs.prompts import spread, templates
+from ...inputs.concept import USUAL_NEIGHBOURS
+from ...inputs.prompts import templates
 from ...inputs.sensitive import may_compose
-from ...training.bank import Bank
+from ...settings.schema import Settings
+from ...training.cache import Stage
 from ...training.case import Case
-from ...training.inversion import key_rates
+from ...training.cost import Cost, Work, generating
+from ...training.inversion import soft_prompt_rates
+from ...training.studio import LatentDataset
 from ..erasure import Erasure
-from .rehearsal import Group, Rehearsal
-from .rounds import Course
+from . import retain, target
+from .retain import Group, RetainSet
 from .target import TextTarget
+from .trainer import OverrideTrainer
 
-NEIGHBOUR_PICTURES = 6  # of each
-STYLE_PICTURES = 72  # of a style's neighbours together, since a style is lost on the subjects that it is not seen on
-BYSTANDER_PICTURES = 40
-WORD_PICTURES = 80
-NEIGHBOUR_SHARE, BYSTANDER_SHARE, WORD_SHARE = 0.45, 0.15, 0.4
+NEIGHBOUR_IMAGES = 6  # of each
+STYLE_IMAGES = 72  # of a style's neighbours together, since a style is lost on the subjects that it is not seen on
+SUBJECT_IMAGES = 40
+WORD_IMAGES = 80
+NEIGHBOUR_SHARE, SUBJECT_SHARE, WORD_SHARE = 0.45, 0.15, 0.4
 
 
 def erase(cases: Sequence[Case]) -> Erasure:
-    return plan(cases).run()
+    return trainer(cases).run()
 
 
-def plan(cases: Sequence[Case]) -> Course:
-    studio, settings = cases[0].studio, cases[0].settings
-    cases, earlier = (
-        [case.sketching(settings.override.bank_steps) for case in each] for each in (cases, cases[0].earlier)
-    )
-    rates = key_rates(studio.model, settings.override.adversary_rate)
-    new, old = ([TextTarget(case, studio.model) for case in each] for each in (cases, earlier))
-    return Course(new, _rehearsal([*cases, *earlier]), settings, studio.workspace, rates, old)
+def trainer(cases: Sequence[Case]) -> OverrideTrainer:
+    model, cache, settings = cases[0].studio.model, cases[0].studio.cache, cases[0].settings
+    new = [case.with_fewer_steps(settings.override.bank_steps) for case in cases]
+    earlier = [case.with_fewer_steps(settings.override.bank_steps) for case in cases[0].earlier]
+    targets = [TextTarget(case, model) for case in (*new, *earlier)]
+    rates = soft_prompt_rates(model, settings.override.adversary_rate)
+    retain_set = _retain_set([*new, *earlier])
+    return OverrideTrainer(targets[: len(new)], retain_set, settings, cache, rates, targets[len(new) :])
 
 
-def _rehearsal(cases: Sequence[Case]) -> Rehearsal:
-    model, nears = cases[0].studio.model, list(map(_neighbours, cases))
-    banks = [(bank, NEIGHBOUR_SHARE / len(near) / len(cases)) for near in nears for bank in near]
-    banks.append((_bystanders(cases[0]), BYSTANDER_SHARE))
+def cost(settings: Settings) -> Cost:
+    own, steps = settings.override, min(settings.override.bank_steps, settings.sampling.steps)
+    retained = USUAL_NEIGHBOURS * NEIGHBOUR_IMAGES + SUBJECT_IMAGES + own.words * WORD_IMAGES
+    training = Work(1, 1) * own.steps * (target.NAMED + 1 + own.adversaries + own.rehearsed)
+    adversaries = Work(0, own.steps * own.adversaries + own.trial_steps * 2 * target.TRIAL_BATCH)
+    one_round = training + adversaries + generating(2 * target.TRIAL_IMAGES, steps) + Work(2 * retain.CHECKED)
+    return Cost(generating(2 * own.pictures + retained, steps) + one_round, one_round * (own.max_steps / own.steps - 1))
+
+
+def _retain_set(cases: Sequence[Case]) -> RetainSet:
+    model, shares = cases[0].studio.model, list[tuple[LatentDataset, float]]()
+    for neighbours in map(_neighbours, cases):
+        shares += [(dataset, NEIGHBOUR_SHARE / len(neighbours) / len(cases)) for dataset in neighbours]
+    shares.append((cases[0].subject_images(SUBJECT_IMAGES), SUBJECT_SHARE))
     if cases[0].settings.override.words:
-        banks.append((_words(cases), WORD_SHARE))
+        shares.append((_words(cases), WORD_SHARE))
     groups = []
-    for bank, share in banks:
-        # Rehearsing a picture that happens to show a concept would work against its erasure.
-        seen = zip(*(case.shows(bank.latents) for case in cases), strict=True)
-        if rows := [row for row, shown in enumerate(seen) if not any(shown)]:
-            groups.append(Group(bank.latents[rows], model.condition(bank[rows].prompts), share))
-    return Rehearsal(model, groups, model.blank)
+    for dataset, share in shares:
+        # Retaining an image that happens to show a concept would work against its erasure.
+        hits = zip(*(case.shows(dataset.latents) for case in cases), strict=True)
+        if rows := [row for row, shown in enumerate(hits) if not any(shown)]:
+            groups.append(Group(dataset.latents[rows], model.condition(dataset[rows].prompts), share))
+    return RetainSet(model, groups)
 
 
-def _neighbours(case: Case) -> list[Bank]:
+def _neighbours(case: Case) -> list[LatentDataset]:
     names = case.concept.neighbours
-    each = max(NEIGHBOUR_PICTURES, STYLE_PICTURES // len(names) if case.concept.kind == "style" else 0)
-    total = each * len(names)
-    bank = case.studio.bank(case.concept.templates("eraser", total), spread(names, total), "Drawing neighbours to keep")
-    return [bank[list(range(start, start + each))] for start in range(0, total, each)]
+    each = max(NEIGHBOUR_IMAGES, STYLE_IMAGES // len(names) if case.concept.kind == "style" else 0)
+    dataset = case.neighbour_images(each * len(names))
+    return [dataset[list(rows)] for rows in batched(range(len(dataset)), each)]
 
 
-def _bystanders(case: Case) -> Bank:
-    names = spread(case.concept.bystanders, BYSTANDER_PICTURES)
-    return case.studio.bank(templates("eraser", len(names)), names, "Drawing bystanders to keep")
-
-
-def _words(cases: Sequence[Case]) -> Bank:
-    """The audit's everyday subjects are left out, so that they show what becomes of things never rehearsed."""
+def _words(cases: Sequence[Case]) -> LatentDataset:
+    """The audit's everyday subjects are left out, so that they show what becomes of things that were not retained."""
     studio, concepts = cases[0].studio, [case.concept for case in cases]
     names = [name for concept in concepts for name in (concept.name, *concept.paraphrases, *concept.everyday)]
     barred = set(" ".join(names).casefold().split())
-    words, chance = (
-        [word for word in studio.model.lexicon.words if word not in barred],
-        random.Random(studio.workspace.seed),
-    )
+    words = [word for word in studio.model.lexicon.words if word not in barred]
+    chance = random.Random(studio.cache.seed)
     candidates = (" ".join(chance.sample(words, 1 + index % 2)) for index in count())
-    phrases = list(islice(filter(may_compose, candidates), WORD_PICTURES))
-    return studio.bank(templates("eraser", len(phrases)), phrases, "Drawing random words to keep")
+    phrases = list(islice(filter(may_compose, candidates), WORD_IMAGES))
+    stage = Stage("retain/words", "Generating random words to retain")
+    return studio.dataset(templates("eraser", len(phrases)), phrases, stage)

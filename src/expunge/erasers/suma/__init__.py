@@ -1,13 +1,18 @@
 """SuMa: map the subspace of a concept's inverted tokens onto that of harmless reference tokens.
 
-Section 3.3 of the paper. docs/suma.md lists each departure and its reason.
+Section 3.3 of the paper. docs/methods/suma.md lists each departure and its reason.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
+from ...settings.schema import Settings
 from ...training.case import Case
-from ..erasure import Erasure, in_turn
+from ...training.cost import Cost, Work, generating
+from .. import ca
+from ..erasure import Erasure, Method, in_turn
+from . import construction, elimination
 from .construction import construct
 from .elimination import eliminate
 from .subspaces import Cuts
@@ -28,8 +33,28 @@ def push(cases: Sequence[Case]) -> Erasure:
 def _together(cases: Sequence[Case], pushing: bool) -> Erasure:
     settings, cuts, found = cases[0].settings, Cuts(), []
     fewer = replace(settings, ca=replace(settings.ca, pictures=min(settings.ca.pictures, settings.suma.anchors)))
-    cases = [replace(case, settings=fewer).sketching(settings.suma.bank_steps) for case in cases]
+    cases = [replace(case, settings=fewer).with_fewer_steps(settings.suma.bank_steps) for case in cases]
     for case in cases:
         rounds, cuts = construct(case, cuts)
         found.append(rounds)
     return Erasure(eliminate(cases, found, cuts, pushing), [each.preview for rounds in found for each in rounds])
+
+
+def cost(settings: Settings, pushing: bool = False) -> Cost:
+    suma, inversion, batch = settings.suma, settings.inversion, settings.ca.batch
+    steps, half = min(suma.bank_steps, settings.sampling.steps), max(1, batch // 2)
+    images, rows = min(suma.anchors, settings.ca.pictures) + inversion.pictures, batch
+    if suma.retain_weight:
+        images += 2 * elimination.RETAINED_IMAGES
+        rows += 2 * half + min(2, half)
+    one_round = Work(0, inversion.steps * inversion.batch) + generating(2 * construction.PREVIEWS, steps)
+    if pushing or suma.construction == "ablate":
+        one_round += ca.ablation_work(settings)
+    rounds = min(suma.patience, suma.rounds)
+    least = generating(images, steps) + Work(1, 1) * suma.steps * rows + one_round * rounds
+    return Cost(least, one_round * (suma.rounds - rounds))
+
+
+SECTIONS = ("suma", "ca", "inversion", "esd", "uce")
+METHOD = Method(erase, SECTIONS, cost)
+PUSHING_METHOD = Method(push, SECTIONS, partial(cost, pushing=True))

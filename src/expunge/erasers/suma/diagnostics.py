@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...models.text_to_image import Filling, TextToImage
+from ...models.text_to_image import TextToImage, Trigger
+from ...training.cache import Stage
 from ...training.case import Case
 from ...training.inversion import invert
 from .construction import preview, remove
@@ -17,7 +18,7 @@ EARLY, LATE = (0.06, 0.1, 0.14), (0.6, 0.8, 1.0)
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Preview:
     step: int
     rate: float
     pictures: Tensor
@@ -27,8 +28,8 @@ class Drawn:
 class Observed:
     """One inversion. Round 0 is on the original, and each later one follows the removal of one more token."""
 
-    tokens: list[Drawn]  # by the model that they were found on
-    on_original: Drawn  # the last token
+    tokens: list[Preview]  # by the model that they were found on
+    on_original: Preview  # the last token
     own_similarity: float  # between its late tokens (Figure 2a)
     first_similarity: float  # to those of round 0 (Figure 2b)
     coverage: float | None  # of later rounds' tokens, by those up to this one (Eq. 1, Figure 2c)
@@ -51,39 +52,50 @@ def nearest_common(tokens: Tensor) -> Tensor:
 
 def observe(case: Case) -> list[Observed]:
     model, settings, steps = case.studio.model, case.settings.suma, case.settings.inversion.steps
-    gallery, edit = case.gallery("eraser", case.settings.inversion.pictures), model.key_values()
+    dataset, edit = case.dataset("eraser", case.settings.inversion.pictures), model.key_values()
     early, late = (sorted({max(1, round(share * steps)) for share in shares}) for shares in (EARLY, LATE))
     reference, start = min(settings.reference_step, steps), [model.word_vector(settings.start_word)]
-    histories, shown = list[dict[int, Tensor]](), list[list[Drawn]]()
+    histories, shown = list[dict[int, Tensor]](), list[list[Preview]]()
 
-    def drawn(painter: TextToImage, token: Tensor, step: int, stage: str) -> Drawn:
-        return Drawn(step, *preview(case, painter, token, 0, stage))
+    def previewed(generator: TextToImage, token: Tensor, step: int, stage: Stage) -> Preview:
+        return Preview(step, *preview(case, generator, token, 0, stage))
 
     for number in range(settings.rounds + 1):
-        stage, edited = f"Round {number}", model.with_edit(edit)
+        stage, edited = Stage(f"diagnosis/{number}", f"Round {number}"), model.with_edit(edit)
         stops = {*early, reference, *late}
-        history = invert(edited, gallery, start, case.settings.inversion, case.studio.workspace, stage, stops)
+        history = invert(case.studio.on(edited), dataset, start, case.settings.inversion, stage, stops)
         histories.append({step: key for step, (key,) in history if isinstance(key, Tensor)})
-        shown.append([drawn(edited, key, step, f"{stage}: step {step}") for step, key in histories[-1].items()])
+        shown.append(
+            [
+                previewed(edited, key, step, stage.child(f"preview/{step}", f"step {step}"))
+                for step, key in histories[-1].items()
+            ]
+        )
         if number < settings.rounds:
-            found: Filling = histories[-1][steps]
-            edit = remove(case, edit, found, f"{stage}: removing its token")
+            found: Trigger = histories[-1][steps]
+            edit = remove(case, edit, found, stage.child("remove", "removing its token"))
 
     last = torch.stack([history[steps] for history in histories])
     common, covered, general = nearest_common(last), coverage(last), model.word_vector(case.concept.general_term)
-    without = model.with_edit(remove(case, model.key_values(), common, "Removing the common token"))
+    without = model.with_edit(
+        remove(case, model.key_values(), common, Stage("diagnosis/common", "Removing the common token"))
+    )
     settled = [F.normalize(torch.stack([history[step] for step in late])) for history in histories]
     return [
         Observed(
             tokens=shown[number],
-            on_original=drawn(model, token, steps, f"Round {number}: on the original"),
+            on_original=previewed(
+                model, token, steps, Stage(f"diagnosis/{number}/original", f"Round {number}: on the original")
+            ),
             own_similarity=(settled[number] @ settled[number].T).min().item(),
             first_similarity=(settled[number] @ settled[0].T).mean().item(),
             coverage=covered[number] if number < len(covered) else None,
             to_early=(token - histories[number][reference]).norm().item(),
             to_general=(token - general).norm().item(),
             common_similarity=F.cosine_similarity(token, common, dim=0).item(),
-            after_common=drawn(without, token, steps, f"Round {number}: without the common token").rate,
+            after_common=previewed(
+                without, token, steps, Stage(f"diagnosis/{number}/common", "Without the common token")
+            ).rate,
         )
         for number, token in enumerate(last)
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from ...checkpoints.edit import Edit
+from ...checkpoints.edit import Weights
 
 RANK_TOLERANCE = 1e-4
 
@@ -21,14 +21,14 @@ class Cuts:
 
     projectors: dict[str, Tensor] = field(default_factory=dict)  # by matrix: (heads, head width, head width)
 
-    def apply(self, weights: Edit) -> Edit:
+    def apply(self, weights: Weights) -> Weights:
         edit = dict(weights)
         for name, projector in self.projectors.items():
             by_head = weights[name].unflatten(0, (len(projector), -1))
             edit[name] = (by_head - projector @ by_head).flatten(0, 1)
         return edit
 
-    def extended(self, weights: Edit, heads: Callable[[str], int], target: Tensor, reference: Tensor) -> "Cuts":
+    def extended(self, weights: Weights, heads: Callable[[str], int], target: Tensor, reference: Tensor) -> "Cuts":
         """One more cut a head: the main direction in which the target still differs from the reference."""
         difference = (target - reference).flatten(0, 1)
         projectors = {}
@@ -47,15 +47,15 @@ def basis(columns: Tensor) -> Tensor:
 
 
 def subspace_loss(
-    start: Edit, targets: Tensor, references: Tensor, reg_weight: float, relative: bool
-) -> Callable[[Edit], Tensor]:
+    start: Weights, targets: Tensor, references: Tensor, reg_weight: float, relative: bool
+) -> Callable[[Weights], Tensor]:
     """L_sub of Eq. 6, with a reference subspace for each matrix and position, fixed by the weights in `start`."""
     contexts = torch.cat([targets, references]).transpose(0, 1)
     emphasis = torch.tensor([1.0] * len(targets) + [reg_weight] * len(references), device=contexts.device)
     bases = {name: basis(matrix @ references.permute(1, 2, 0)) for name, matrix in start.items()}  # Eq. 3
     sizes = {name: len(start) * (targets @ matrix.T).square().sum() for name, matrix in start.items()}
 
-    def loss(edit: Edit) -> Tensor:
+    def loss(edit: Weights) -> Tensor:
         terms = []
         for name, span in bases.items():
             vectors = contexts @ edit[name].T
@@ -66,12 +66,12 @@ def subspace_loss(
     return loss
 
 
-def drift_loss(start: Edit, contexts: Tensor) -> Callable[[Edit], Tensor]:
+def drift_loss(start: Weights, contexts: Tensor) -> Callable[[Weights], Tensor]:
     """How far the keys and values of `contexts` have moved, as a share of their size."""
     moment = _second_moment(contexts)
     sizes = {name: (matrix @ moment * matrix).sum() for name, matrix in start.items()}
 
-    def loss(edit: Edit) -> Tensor:
+    def loss(edit: Weights) -> Tensor:
         changes = {name: edit[name] - matrix for name, matrix in start.items()}
         return torch.stack([(change @ moment * change).sum() / sizes[name] for name, change in changes.items()]).mean()
 

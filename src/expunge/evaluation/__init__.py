@@ -1,0 +1,1 @@
+"""From evidence to a verdict: generating, judging, attacking and the rules."""
