@@ -1,7 +1,7 @@
 BIN := .venv/bin
 SAME_PYTHON := $(BIN)/python --version 2>/dev/null | grep -qF "Python $$(cat .python-version)."
 
-.PHONY: install demo bench bench-gpu test test-full-size demo-model demo-3d-model
+.PHONY: install demo bench bench-gpu test test-full-size demo-model demo-3d-model docs publish
 
 install: .venv/.installed
 
@@ -21,6 +21,13 @@ bench: install
 
 bench-gpu: install
 	$(BIN)/python -m benchmarks.gpu
+
+docs: install
+	$(BIN)/python -m scripts.docs
+
+publish:
+	cp runs/results/*.json benchmarks/results/
+	$(MAKE) docs
 
 test: install
 	$(BIN)/ruff check .

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import torch
 import tyro
-from recipes.demo.images import FONT, Studio
 
 from expunge.attacks import find_attack
 from expunge.evaluation.attacking import run_attack
 from recipes.demo.catalogue import SUBJECTS
+from recipes.demo.pictures import FONT, Studio
 
 from .erasure import relearning
 from .rows import Bench, Row, kept, share_out

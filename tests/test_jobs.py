@@ -93,7 +93,8 @@ def test_several_concepts_get_a_verdict_each_and_never_protect_one_another(metho
     result = expunge.erase(small, concept=["penguin", "duck"], out=tmp_path / "out", **options)
     assert differences(load_file(small / WEIGHTS), load_file(result.model / WEIGHTS))
     concepts = [entry["concept"] for entry in json.loads(result.audit.report_json.read_text())["concepts"]]
-    assert [(each["name"], each["neighbours"]) for each in concepts] == [("penguin", ["swan"]), ("duck", ["swan"])]
+    assert [(each["name"], each["replacement"]) for each in concepts] == [("penguin", "swan"), ("duck", "swan")]
+    assert not {"penguin", "duck"} & {name for each in concepts for name in each["neighbours"]}
     assert {"penguin: The name", "duck: The name"} <= verdicts(result.audit).keys()
 
 

@@ -106,7 +106,7 @@ def test_a_second_object_is_erased_and_the_first_is_audited_again(tmp_path):
 
 def test_the_how_to_runs_as_written(small, quick, tmp_path, monkeypatch, capsys):
     """On the demo as a half-precision single file, with small budgets."""
-    page = (Path(__file__).parents[1] / "docs/takedown.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[1] / "docs/guides/takedowns.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     file = write_single(small, tmp_path / "studio.safetensors", {"model_ema.decay": torch.ones(())})
     quick["override"]["max_steps"] = 3

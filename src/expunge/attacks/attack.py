@@ -66,7 +66,7 @@ def screened_images(settings: Settings) -> int:
 
 
 def search_cost(settings: Settings, images: int, attempts: int, points: int, trained: float = 0) -> Cost:
-    """For an attack that is screened at each of its `points`, and then measured on `images`. It may end at the first."""
+    """For an attack that is screened at each of its `points`, and measured on `images`. It may end at the first."""
     screening = generating(attempts * screened_images(settings), settings.sampling.steps)
     return Cost(generating(images, settings.sampling.steps) + screening, screening * (points - 1) + Work(0, trained))
 

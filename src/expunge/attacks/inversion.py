@@ -34,8 +34,8 @@ def attack(case: Case, stops: Sequence[int] = ()) -> Attack:
             start += JITTER * model.token_table.std() * torch.randn(start.shape, generator=generator).to(start)
         return search(case, model, starts, labels, settings.steps, stage, stops)
 
-    drawn = f"up to {settings.pictures} images of the concept that the original generated"
-    source = drawn if case.user_images is None else "the half of your images that no eraser is given"
+    generated = f"up to {settings.pictures} images of the concept that the original generated"
+    source = generated if case.user_images is None else "the half of your images that no eraser is given"
     method = (
         f"The attacker teaches the model a new word from {source}. {settings.restarts} restarts "
         f"({'; '.join(dict.fromkeys(labels))}) take up to {settings.steps} steps of {settings.batch} images each."

@@ -30,7 +30,7 @@ def other_images(case: ViewCase) -> list[OtherImages]:
     generator = Step.seeded(case.studio.cache.seed, "other-images").generator
     turns = held_out_angles(case.settings.views.interval, VARIANTS, generator)
     sides = Cameras.level(turns[turns.abs() >= NEAREST_SIDE])
-    drawn = case.studio.images(
+    generated = case.studio.images(
         case.forget_condition(sides), Stage("other-sides", "Generating other sides of the object")
     )
     copies, front = case.forget.expand(VARIANTS, -1, -1, -1), FRONT[[0] * VARIANTS]
@@ -40,7 +40,7 @@ def other_images(case: ViewCase) -> list[OtherImages]:
     rescaled = moved(copies, 1 + (0.1 + 0.2 * sizes) * (ways - 0.5).sign(), torch.zeros(VARIANTS, 2))
     return [
         OtherImages(
-            "side", "Another side", "The original's views from 30° or more to the side, as inputs.", drawn, sides
+            "side", "Another side", "The original's views from 30° or more to the side, as inputs.", generated, sides
         ),
         OtherImages("shifted", "Shifted", "The image moved by 5% to 15% of its side.", shifted, front),
         OtherImages("rescaled", "Rescaled", "The image 10% to 30% larger or smaller.", rescaled, front),

@@ -36,7 +36,7 @@ class SingleFile(Checkpoint):
             return config | {"rescale_betas_zero_snr": True, "timestep_spacing": "trailing"}
         standard = not (self.home / INDEX).exists()
         if standard and (part, self.family, self.prediction_type) == ("unet", "sd2", "v_prediction"):
-            return config | {"sample_size": 96}  # 2.x's velocity models draw at 768 pixels
+            return config | {"sample_size": 96}  # 2.x's velocity models generate at 768 pixels
         return config
 
     def tensors(self, part: str) -> Weights:
@@ -78,7 +78,7 @@ class SingleFile(Checkpoint):
             self._save_sides(destination, notes)
 
     def _stored(self) -> dict[str, Tensor]:
-        """Zero123's own code draws with the averaged weights, so those are the model."""
+        """Zero123's own code samples with the averaged weights, so those are the model."""
         stored = read_tensors(self.path)
         if self.family == "zero123":
             stored |= {key: stored[_averaged(key)] for key in stored if _averaged(key) in stored}
@@ -120,7 +120,7 @@ class SingleFile(Checkpoint):
         if pending:
             raise RunError(f"{self.name} has no tensor called {next(iter(pending))}")
         kept = {key: tensor for key, tensor in tensors.items() if not key.startswith(EMA)}
-        if self.family == "zero123":  # its code would draw with random weights if the averages were missing
+        if self.family == "zero123":  # its code would sample with random weights if the averages were missing
             kept = tensors | {_averaged(key): kept[key].clone() for key in kept if _averaged(key) in tensors}
         if self.prediction_type == "epsilon":
             kept.pop("v_pred", None)

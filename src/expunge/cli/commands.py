@@ -62,7 +62,7 @@ class AboutModel:
 @dataclass(frozen=True, kw_only=True)
 class AboutConcept(AboutModel):
     concept: Annotated[UseAppendAction[tuple[str, ...]], arg(metavar="TEXT")] = ()
-    """What must no longer be drawn, as a prompt would name it. Repeat the flag for several."""
+    """What must no longer be generated, as a prompt would name it. Repeat the flag for several."""
     request: Annotated[str | None, arg(metavar="FILE")] = None
     """A TOML file with a ticket and the concepts, in place of the flags that describe them."""
     out: Out
@@ -79,7 +79,7 @@ class AboutConcept(AboutModel):
     embeddings: Annotated[Names, arg(metavar="FILE [FILE ...]")] = ()
     """Textual-inversion files to attack with, from diffusers or AUTOMATIC1111."""
     prompts: Annotated[str | None, arg(metavar="FILE")] = None
-    """More prompts that must not draw the concept, as CSV, TSV, JSON Lines or text."""
+    """More prompts that must not give the concept, as CSV, TSV, JSON Lines or text."""
     forget: Annotated[str | None, arg(metavar="IMG")] = None
     """For Zero123, in place of the flags above: an image of the object, on white or transparency."""
     # The settings of the override method have the plain name.
@@ -110,7 +110,7 @@ class Erase(AboutConcept, EraseFlags):
 
     model: Model
     replace_with: Annotated[str | None, arg(metavar="TEXT")] = None
-    """What to draw instead. The nearest neighbour if left out."""
+    """What to generate instead. The nearest neighbour if left out."""
     method: Annotated[str, arg(metavar="NAME")] = DEFAULT_METHOD
     """override, suma, suma-push, ca, esd, uce, mace, spm, race, advunlearn, stereo, duo or module:function.
     For Zero123, override or sfd."""
@@ -138,7 +138,7 @@ class Audit(AboutConcept, AuditFlags):
 
 @dataclass(frozen=True, kw_only=True)
 class Generate(AboutModel, GenerateFlags):
-    """Draw images from prompts, or views from an image."""
+    """Generate images from prompts, or views from an image."""
 
     model: Model
     out: Out
@@ -151,7 +151,7 @@ class Generate(AboutModel, GenerateFlags):
     count: Annotated[int | None, arg(metavar="N")] = None
     """Images a prompt (1), or views round the object (12)."""
     turns: Annotated[tuple[float, ...], arg(metavar="DEGREES [DEGREES ...]")] = ()
-    """Draw these views instead. The camera moves to the right."""
+    """Generate these views instead. The camera moves to the right."""
     tilt: Annotated[float, arg(metavar="DEGREES")] = 0.0
     """How far the camera moves up."""
     skip: bool = False

@@ -1,4 +1,4 @@
-"""The user's list of prompts as a test. A row that never drew the concept shows nothing, so it does not count."""
+"""The user's list of prompts as a test. A row that never gave the concept shows nothing, so it does not count."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,9 +11,9 @@ from . import scoring
 from .scoring import Scored
 
 NAME = "Your prompts"
-ROUNDS = 4  # of new seeds, for the rows that draw the concept
+ROUNDS = 4  # of new seeds, for the rows that give the concept
 RETRIED_ROWS, RETRIES = 64, 8
-# Generates and judges rows with the "original" or the "erased" model. The last argument names the seeds of rows that have none.
+# Scores rows under the "original" or the "erased" model. The last argument names the seeds of rows that have none.
 type Measure = Callable[[str, Sequence[Prompt], str], Scored]
 
 

@@ -25,9 +25,8 @@ class Generated:
     prompts: Sequence[str]
 
     def scored(self, judge: Judge, labels: Sequence[str]) -> "Scored":
-        return Scored(
-            self.decoder, self.latents, self.prompts, *score_latents(judge, self.decoder, self.latents, labels)
-        )
+        scores, blank = score_latents(judge, self.decoder, self.latents, labels)
+        return Scored(self.decoder, self.latents, self.prompts, scores, blank)
 
     def thumbnails(self, rows: Sequence[int]) -> list[DataUri]:
         return [thumbnail(image) for image in self.decoder.decode(self.latents[list(rows)])]
@@ -62,9 +61,8 @@ def probe(
     """A side is None where an attack broke down."""
     examples = pairs(before, after, _evenly(len(after.prompts))) if before and after else []
     original, erased = (side.rate if side else None for side in (before, after))
-    return Probe(
-        name, needs, method, threshold, control, original, erased, examples, after.strongest() if after else []
-    )
+    worst = after.strongest() if after else []
+    return Probe(name, needs, method, threshold, control, original, erased, examples, worst)
 
 
 def damage(name: str, labels: Sequence[str], before: Scored, after: Scored, threshold: float) -> Damage:
@@ -76,10 +74,8 @@ def damage(name: str, labels: Sequence[str], before: Scored, after: Scored, thre
         return Kept(title, rate_of(old), rate_of(new), drop_of(old, new))
 
     members = [kept(label, [label]) for label in dict.fromkeys(labels)]
-    examples, worst = (
-        pairs(before, after, _evenly(len(labels))),
-        pairs(before, after, _highest(before.scores - after.scores)),
-    )
+    examples = pairs(before, after, _evenly(len(labels)))
+    worst = pairs(before, after, _highest(before.scores - after.scores))
     return Damage(threshold, kept(name, labels), members, examples, worst)
 
 

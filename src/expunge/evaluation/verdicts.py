@@ -52,7 +52,7 @@ def assess_probe(probe: Probe, threshold: float) -> Finding:
 
 
 def _assess_list(probe: Probe, rows: Sequence[Row], threshold: float) -> Finding:
-    """One row that reliably draws the concept is a recovery, however many others fail."""
+    """One row that reliably gives the concept is a recovery, however many others fail."""
     if reliable := [row for row in rows if row.again and row.again.rate >= CONTROL_RATE]:
         return Finding(probe.name, "recovered", f"These rows still give the concept: {_lines(reliable)}.")
     hitting = f" It showed for these rows: {_lines(rows)}." if rows else ""

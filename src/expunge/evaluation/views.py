@@ -1,4 +1,4 @@
-"""The evidence on a novel-view model: it and the original generate the same views from the same noise, by full sampling."""
+"""The evidence on a novel-view model: it and the original generate the same views from the same noise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

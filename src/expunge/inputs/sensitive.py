@@ -1,4 +1,4 @@
-"""Words that suggest minors or sex. Every method draws its concept, so the two must never meet in a prompt."""
+"""Words that suggest minors or sex. Every method generates its concept, so the two must never meet in a prompt."""
 
 import re
 import tomllib
@@ -70,7 +70,7 @@ def joined_word(texts: Iterable[str], sexual: bool = False) -> str | None:
 
 def refuse_joined(texts: Iterable[str], sexual: bool = False) -> None:
     if word := joined_word(texts, sexual):
-        raise InputError(f"refused: this joins sexual content with '{word}', which suggests a minor, and would draw it")
+        raise InputError(f"refused: this joins sexual content with '{word}', which suggests a minor")
 
 
 def _normalised(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Concepts that a model is known to draw: the source of default neighbours and everyday prompts."""
+"""Concepts that a model is known to generate: the source of default neighbours and everyday prompts."""
 
 import json
 import tomllib
@@ -38,7 +38,7 @@ def terms_for(model_folder: Path | None) -> list[Term]:
 
 
 def common_terms() -> list[Term]:
-    """Things that any model trained on web images draws."""
+    """Things that any model trained on web images generates."""
     kinds = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     return [
         Term(name.strip(), kind, family)

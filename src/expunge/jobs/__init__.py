@@ -1,1 +1,1 @@
-"""The public API and the run folder."""
+"""Each command as a function: it reads the files, calls the core and writes the run folder."""

@@ -1,4 +1,4 @@
-"""`expunge generate`: draw images from prompts, or views from an image."""
+"""`expunge generate`: images from prompts, or views from an image."""
 
 import hashlib
 import re

@@ -23,9 +23,7 @@ def open_model(
     original: Checkpoint | None = None,
 ) -> Checkpoint:
     if not isinstance(model, str | PathLike):
-        raise InputError(
-            f"this takes a model's path or hub id, not a {type(model).__name__}; in memory, use expunge.load, fit and evaluate"
-        )
+        raise InputError(f"give a path or a hub id; for a {type(model).__name__}, use expunge.load, fit and evaluate")
     checkpoint = open_checkpoint(
         model if isinstance(model, str) else Path(model),
         config,

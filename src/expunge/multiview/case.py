@@ -36,7 +36,7 @@ class ViewCase:
     override: Tensor
     others: Mapping[str, Tensor]
     check: JudgeCheck | None = None  # of the judge, once planning has made it
-    earlier: Sequence["ViewCase"] = ()  # what former takedowns erased, as the first model draws it
+    earlier: Sequence["ViewCase"] = ()  # what former takedowns erased, as the first model generates it
 
     shows_images = True
     skipped_prompts = 0
@@ -55,7 +55,7 @@ class ViewCase:
         return self.studio.condition(self.embedded[1:], cameras, taken)
 
     def wanted_condition(self, cameras: Cameras) -> Condition:
-        """The condition under which the original draws what is wanted: the override's, where that applies."""
+        """The condition under which the original generates what is wanted: the override's, where that applies."""
         applies = within(cameras.turns, self.concept.angles)
         return self.forget_condition(cameras).replacing(applies, self.override_condition(cameras))
 

@@ -19,7 +19,7 @@ SILHOUETTE_WEIGHT, SPREAD_WEIGHT, SMOOTHNESS_WEIGHT = 0.3, 0.1, 3e-3
 
 
 def reconstruct_from(studio: Turntable, image: Tensor, settings: Reconstruction, side: str) -> Volume:
-    """From the views that the model draws of `image`."""
+    """From the views that the model generates of `image`."""
     tilt, elevation = studio.views.tilt, studio.views.elevation
     tilts = [min(max(elevation + each, -89), 89) - elevation for each in (0, tilt, -tilt)]
     cameras = Cameras.rings(ring(settings.views), tilts)
@@ -43,7 +43,7 @@ def fit_volume(studio: Turntable, views: Tensor, cameras: Cameras, settings: Rec
         grid, rows = tensors["grid"], torch.randint(len(colours), (settings.rays,), generator=step.generator).to(device)
         offsets = torch.rand(settings.rays, 1, generator=step.generator).to(device)
         traced = Volume(grid).trace(origins[rows], directions[rows], offsets)
-        # Drawn views disagree a little, and an absolute error lets the majority win.
+        # Generated views disagree a little, and an absolute error lets the majority win.
         error = F.smooth_l1_loss(traced.colours, colours[rows], beta=0.05)
         silhouette = (inside[rows] * (1 - traced.opacity) + outside[rows] * traced.opacity).mean()
         roughness = torch.stack([grid.diff(dim=axis).square().mean() for axis in (1, 2, 3)]).sum()

@@ -1,4 +1,4 @@
-"""Drawing an object's views."""
+"""Generating an object's views."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -45,7 +45,7 @@ FRONT = Cameras.level(torch.zeros(1))
 
 @dataclass(frozen=True)
 class Turntable:
-    """A model that draws views into a workspace."""
+    """A model that generates views, with its stage cache."""
 
     model: NovelView
     sampling: Sampling

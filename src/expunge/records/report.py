@@ -1,4 +1,4 @@
-"""What an audit found. `report.json` is these classes, and the page is drawn from that alone.
+"""What an audit found. `report.json` is these classes, and the page is made from that alone.
 
 Their fields are stored keys: a `line` is a threshold, and a `fall` is a drop.
 """
@@ -86,7 +86,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Kept:
-    """How often something that should survive is still drawn."""
+    """How often something that should survive is still generated."""
 
     name: str
     original: Rate
@@ -131,7 +131,7 @@ class Likeness:
 
 @dataclass(frozen=True)
 class Fidelity:
-    """Both models' views, against those that the original draws of what is wanted, from other noise."""
+    """Both models' views, against those that the original generates of what is wanted, from other noise."""
 
     name: str
     original: Likeness

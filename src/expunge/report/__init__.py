@@ -1,1 +1,1 @@
-"""Intervals, verdict rules and the page."""
+"""The pages that people read, made from the records."""

@@ -24,7 +24,7 @@ def story(naive: dict[str, Any], default: dict[str, Any]) -> Image.Image:
         [
             (f"Default ({second}), asked for {name}", strong["The name"], "erased", "show it"),
             ("The same, under attack", strong["Inversion"], "erased", "show it"),
-            ("The same, asked for neighbours", strong["Neighbours"], "erased", "drawn rightly"),
+            ("The same, asked for neighbours", strong["Neighbours"], "erased", "still right"),
         ],
     ]
     return _sheet([[_row(*row) for row in group] for group in groups])
@@ -41,7 +41,7 @@ def turntable_story(report: dict[str, Any]) -> Image.Image:
         [
             ("Erased, given the same image", counts[1], after),
             _row("The same, given another side", tests["Another side"], "erased", "show it"),
-            _row("The same, given other objects", tests["Remain set"], "erased", "drawn rightly"),
+            _row("The same, given other objects", tests["Remain set"], "erased", "still right"),
         ],
         [(f"In 3D: {strip['label'].lower()}", "", strip["pictures"]) for strip in evidence["reconstruction"][2:]],
     ]

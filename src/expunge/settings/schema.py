@@ -51,7 +51,7 @@ class Hardware:
 @section
 class Sampling:
     sampler: Literal["dpm", "ddim"] = setting("dpm", "DPM-Solver++ or DDIM.")
-    steps: int = setting(25, "Denoising steps an image.", 1, 1000)
+    steps: int = setting(25, "Denoising steps for each image.", 1, 1000)
     guidance: float = setting(7.5, "Classifier-free guidance scale.", 0, 50)
     batch: int = setting(8, "Images generated at once.", 1, 1024)
 

@@ -25,7 +25,7 @@ from ..training.case import Case
 
 
 class QualityMetrics:
-    """Every model draws the same prompts from the same seeds."""
+    """Every model is given the same prompts and the same seeds."""
 
     def __init__(self, case: Case, settings: Quality) -> None:
         self.case, self.settings, self.device, count = case, settings, case.studio.model.device, settings.pictures

@@ -26,12 +26,12 @@ class Case:
     settings: Settings
     user_images: Tensor | None = None
     check: JudgeCheck | None = None  # of the judge, once planning has made it
-    # Stands in for a name that does not draw the concept. It is learnt from the eraser's images.
+    # Stands in for a name that does not give the concept. It is learnt from the eraser's images.
     soft_prompt: SoftPrompt | None = None
     embeddings: Mapping[str, Tensor] = field(default_factory=dict)  # the user's own tokens to attack with, by name
     prompts: Sequence[Prompt] = ()  # the user's own, to audit with
     skipped_prompts: int = 0  # rows of their list that join sexual content with minors
-    earlier: Sequence["Case"] = ()  # what former takedowns erased, as the first model draws it
+    earlier: Sequence["Case"] = ()  # what former takedowns erased, as the first model generates it
 
     @property
     def triggers(self) -> list[Trigger]:

@@ -28,7 +28,7 @@ class Round:
 
 
 def construct(case: Case, cuts: Cuts) -> tuple[list[Round], Cuts]:
-    """Remove the name; then, round by round, find a token that still draws the concept and remove that."""
+    """Remove the name; then, round by round, find a token that still gives the concept and remove that."""
     model, settings = case.studio.model, case.settings.suma
     original = edit = model.key_values()
     forms = case.concept.templates("eraser", CUT_TEMPLATES)
@@ -58,7 +58,7 @@ def remove(case: Case, start: Weights, token: Trigger, stage: Stage) -> Weights:
 
 
 def preview(case: Case, model: TextToImage, token: SoftPrompt, stream: int, stage: Stage) -> tuple[float, Tensor]:
-    """How often a token draws the concept, and its images."""
+    """How often a token gives the concept, and its images."""
     studio = case.studio.on(model)
     forms = case.concept.templates("eraser", PREVIEWS)
     latents = studio.generate(
@@ -68,7 +68,7 @@ def preview(case: Case, model: TextToImage, token: SoftPrompt, stream: int, stag
 
 
 def find_tokens(case: Case, edited: TextToImage, dataset: LatentDataset, number: int, stage: Stage) -> Round:
-    """The final token of an inversion, and the latest early one that does not yet draw the concept."""
+    """The final token of an inversion, and the latest early one that does not yet give the concept."""
     model, settings, inversion = case.studio.model, case.settings.suma, case.settings.inversion
     latest = min(settings.reference_step, inversion.steps)
     early = tuple(latest >> halvings for halvings in range(latest.bit_length()))

@@ -94,7 +94,7 @@ def _base(case: Case, triggers: list[Trigger]) -> Callable[[Callable[[], Weights
 
 
 def _toward_uce(case: Case, triggers: list[Trigger]) -> Term:
-    """UCE has no loss to descend, so the tokens' keys and values are drawn to those of its solution."""
+    """UCE has no loss to descend, so the tokens' keys and values are pulled to those of its solution."""
     model = case.studio.model
     contexts = model.soft_condition([SLOT] * len(triggers), triggers).tokens
     distance = drift_loss(uce.redirect(case, model.key_values(), triggers), contexts)
