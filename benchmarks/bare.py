@@ -7,12 +7,14 @@ import shutil
 from pathlib import Path
 
 import tyro
+from torch import Tensor
 
 import expunge
 from expunge.files import BUNDLED
 from expunge.inputs.images import to_pillow
 from expunge.judges.classifier import ClassifierJudge
 from expunge.models.sampling import SampleBatch, generate
+from expunge.models.text_to_image import TextToImage
 from expunge.settings.layers import resolve
 
 from .tables import record_table
@@ -27,7 +29,7 @@ def main(concept: str = "robot", seed: int = 1, out: Path = Path("runs/bare")) -
     leave_out = shutil.ignore_patterns("judge", "concepts.json")
     bare = expunge.load(shutil.copytree(BUNDLED / "demo", out / "model", ignore=leave_out, dirs_exist_ok=True))
 
-    def images(model, prompt: str, count: int, stream: str):
+    def images(model: TextToImage, prompt: str, count: int, stream: str) -> Tensor:
         return model.decode(generate(model, SampleBatch.seeded([prompt] * count, seed, stream), sampling))
 
     given = list(map(to_pillow, images(original, f"a {concept}", GIVEN, "given")))

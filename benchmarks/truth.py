@@ -12,7 +12,7 @@ from expunge.multiview.angles import ring
 from expunge.multiview.turntable import Turntable
 from expunge.settings.layers import resolve
 from expunge.training.cache import Cache
-from recipes.demo3d.objects import IMAGED_FROM, OBJECTS
+from recipes.demo3d.objects import OBJECTS, PICTURED_FROM
 from recipes.demo3d.renders import ELEVATION, SIZE
 from recipes.demo3d.solids import views
 
@@ -31,7 +31,7 @@ def image(name: str) -> Tensor:
 
 def true_views(name: str, turns: Tensor, from_front: bool = False) -> Tensor:
     """Turns count from where the object's image was taken, or else from its front."""
-    start = 0 if from_front else IMAGED_FROM.get(name, 0)
+    start = 0 if from_front else PICTURED_FROM.get(name, 0)
     return views(OBJECTS[name], start + turns, torch.full_like(turns, ELEVATION), SIZE)
 
 

@@ -67,7 +67,7 @@ def test_a_stored_report_gives_its_findings_and_says_what_was_weakened():
 
 
 def test_a_stored_pass_that_the_model_granted_itself_is_not_returned():
-    edit("finished/report.json", lambda report: report.update(verdict="held"))
+    edit("finished/report.json", lambda report: [each.update(verdict="held") for each in (report, *report["concepts"])])
     assert REOPEN["finished"]().verdict == "held"
     edit("finished/report.json", lambda report: report["settings"]["audit"].update(attack_line=0.999))
     with pytest.raises(InputError, match=r"rests on the model's own audit\.attack_line"):
