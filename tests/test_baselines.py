@@ -33,7 +33,7 @@ def normal(seed, *shape):
     ("method", "changes", "trains"),
     [
         ("esd", {}, "attn2"),
-        ("esd", {"esd": {"layers": "u", "rate": 1e-4}}, "^(?!.*attn2)"),
+        ("esd", {"esd": {"layers": "u", "rate": 1e-4, "steps": 90}}, "^(?!.*attn2)"),
         ("uce", {}, "attn2.to_"),
         ("mace", {}, "attn2.to_"),
         ("spm", {}, ".attentions."),

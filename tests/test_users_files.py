@@ -102,7 +102,7 @@ replacement = "duck"\nkeep = ["owl"]
         ("tux",),
         ("owl", "swan"),
     )
-    assert (first.images, second.replace_with, second.kind) == (tmp_path / "my images", "sepia", "style")
+    assert (first.images, second.replace_with, second.kind) == (tmp_path / "my pictures", "sepia", "style")
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,8 @@ class UnknownKey(ValueError):
 
     def explained(self, noun: str, prefix: str) -> InputError:
         close = get_close_matches(self.key, self.known, n=1)
-        hint = f"did you mean {prefix}{close[0]}?" if close else f"choose from {', '.join(self.known)}"
+        typed = prefix if noun == "setting" else ""  # a flag names its section, and a key in a file does not
+        hint = f"did you mean {typed}{close[0]}?" if close else f"choose from {', '.join(self.known)}"
         return InputError(f"there is no {noun} called {prefix}{self.key}; {hint}")
 
 
