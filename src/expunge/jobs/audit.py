@@ -86,15 +86,16 @@ def audit(
     after = open_model(erased, None, prediction_type, settings, before)
     if after.family != before.family:
         raise InputError(f"{after.name} and {before.name} are models of different families, so they cannot be compared")
-    options: dict[str, Any] = {"concept": concept, "request": request, "keep": keep, "paraphrases": paraphrases}
-    options |= {
+    options: dict[str, Any] = {
+        "concept": concept,
+        "request": request,
+        "keep": keep,
+        "paraphrases": paraphrases,
         "general_term": general_term,
         "kind": kind,
         "images": images,
         "embeddings": embeddings,
         "prompts": prompts,
-    }
-    options |= {
         "forget": forget,
         "override": override,
         "remain": remain,

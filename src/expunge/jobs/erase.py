@@ -124,15 +124,11 @@ def erase(
         "replace_with": replace_with,
         "keep": keep,
         "paraphrases": paraphrases,
-    }
-    options |= {
         "general_term": general_term,
         "kind": kind,
         "images": images,
         "embeddings": embeddings,
         "prompts": prompts,
-    }
-    options |= {
         "forget": forget,
         "override": override,
         "remain": remain,
