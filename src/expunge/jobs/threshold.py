@@ -11,7 +11,7 @@ from ..multiview.benefit import study
 from ..records.formats import FORMATS, read_record
 from ..report.page import render
 from ..runs.turntable import open_turntable_run
-from ..settings.layers import Changes, Choices, resolve
+from ..settings.layers import Changes, Choices, combined, resolve
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ def threshold(
     checkpoint = open_model(model, config, prediction_type, settings)
     chosen = resolve(checkpoint.home, preset, settings, family=checkpoint.family)
     # The question is put for training, so the steps are those that `sfd` samples with.
-    sampling = {**(settings or {}).get("sampling", {}), "sampler": "ddim", "steps": chosen.sfd.steps}
-    choices = Choices(preset, {**(settings or {}), "sampling": sampling})
+    sampling = {"sampler": "ddim", "steps": chosen.sfd.steps}
+    choices = Choices(preset, combined(settings or {}, {"sampling": sampling}))
     if round(chosen.skipping.near * chosen.sfd.steps) <= round(chosen.skipping.far * chosen.sfd.steps):
         raise InputError("a threshold matters only if --skipping.near skips more steps than --skipping.far")
     with open_turntable_run({"job": "threshold"}, checkpoint, image, choices, out, seed) as run:
