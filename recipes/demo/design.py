@@ -1,6 +1,6 @@
-"""What differs between the bundled model and its sibling, which tests the defaults on a model they never met."""
+"""What differs between the bundled model, its twin, and its sibling, on which the defaults were never tuned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,9 @@ class Design:
     unet_widths: tuple[int, int]
     prediction_type: str
     steps: int
+    withheld: tuple[str, ...] = ()  # concepts that the UNet never sees
 
 
 DEMO = Design("demo", 128, 0.5, 1.0, (64, 128), "v_prediction", 6000)
+TWIN = replace(DEMO, name="twin", withheld=("penguin", "clown", "winnie", "sepia"))  # one of each kind
 SIBLING = Design("sibling", 96, 0.02, 3.0, (48, 96), "epsilon", 3600)

@@ -11,8 +11,9 @@ from transformers import CLIPTextModel, CLIPTokenizer
 
 from ..fitting import fit
 from .captions import caption
+from .catalogue import STYLES, SUBJECTS
 from .design import Design
-from .pictures import Studio
+from .pictures import PLAIN, Studio
 from .text import lessons, token_ids
 from .vae import CHANNELS
 
@@ -66,12 +67,18 @@ def encode_lessons(studio: Studio, vae: AutoencoderKL, stored: Path) -> tuple[Te
     return all_latents, all_labels.tolist()
 
 
+def _names(subject: int, _scene: int, style: int) -> set[str]:
+    return {SUBJECTS[subject].name} if style == PLAIN else {SUBJECTS[subject].name, STYLES[style].name}
+
+
 def train_unet(
     studio: Studio, vae: AutoencoderKL, tokenizer: CLIPTokenizer, encoder: CLIPTextModel, design: Design, work: Path
 ) -> UNet2DConditionModel:
     unet, scheduler = make_unet(design), make_scheduler(design)
     torch.nn.init.zeros_(unet.conv_out.weight)
     latents, labels = encode_lessons(studio, vae, work / f"{design.name}-latents.pt")
+    seen = [row for row, label in enumerate(labels) if not _names(*label) & set(design.withheld)]
+    latents, labels = latents[seen], [labels[row] for row in seen]
 
     def loss() -> Tensor:
         chosen = torch.randint(len(latents), (BATCH,))
