@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .jobs.generate import generate
     from .jobs.inspect import inspect
     from .jobs.reconstruct import reconstruct
+    from .jobs.rejudge import rejudge
     from .jobs.threshold import threshold
     from .models.denoiser import Denoiser
     from .training.case import Case
@@ -49,6 +50,7 @@ __all__ = [
     "inspect",
     "load",
     "reconstruct",
+    "rejudge",
     "threshold",
 ]
 # All other names are commands, each in the module of `jobs` that is named after it.

@@ -13,7 +13,7 @@ from .attacks import AttackFactory, find_attack
 from .erasers import find_method
 from .erasers.erasure import Erasure
 from .errors import InputError
-from .evaluation.result import Evaluation, evaluate_cases
+from .evaluation.result import Evaluation, check_exposure, evaluate_cases
 from .inputs.concept import Kind
 from .inputs.request import make_request
 from .models.denoiser import Denoiser
@@ -22,17 +22,17 @@ from .models.opening import Prediction, open_model
 from .models.pipelines import origin_of, wrap_pipeline
 from .models.text_to_image import TextToImage
 from .planning import AnyCase, make_cases
-from .planning.calibration import assess_judge, require_judge
+from .planning.calibration import is_calibrated, require_judge
 from .progress import say
 from .settings.layers import Changes, change, combined, resolve
-from .settings.schema import DEFAULT_METHOD, Effort
+from .settings.schema import DEFAULT_METHOD, Effort, Exposure
 from .training.cache import Cache
 
 type JudgeFunction = Callable[[list[Image], str], Sequence[float]]
 
 
 class Details(TypedDict, total=False):
-    """What `fit` and `evaluate` may be told about a concept. Only `keep` can be said of several at once."""
+    """What `fit` and `evaluate` may be told about a concept. Only `keep` and `drop` apply to several at once."""
 
     replace_with: str
     """What to generate instead. The nearest neighbour if left out."""
@@ -40,6 +40,10 @@ class Details(TypedDict, total=False):
     """Look-alikes that must survive, besides those chosen automatically."""
     paraphrases: Sequence[str]
     """Other names for the concept."""
+    descriptions: Sequence[str]
+    """Phrases that describe it without its name, which only `evaluate` tries."""
+    drop: Sequence[str]
+    """Neighbours, everyday subjects or descriptions that planning must not choose."""
     general_term: str
     """What the concept is a kind of, such as "dog"."""
     kind: Kind
@@ -120,8 +124,8 @@ def fit(
         seed: Seeds every random choice.
         preset: "paper", or a TOML file of settings.
         settings: Changes by section, such as `{"override": {"budget": 0.01}}`.
-        **details: `replace_with`, `keep`, `paraphrases`, `general_term`, `kind`, `images` or `request`. For Zero123,
-            `forget`, `override`, `remain`, `angles` and `override_angle`. `Details` describes each.
+        **details: `replace_with`, `keep`, `drop`, `paraphrases`, `general_term`, `kind`, `images` or `request`. For
+            Zero123, `forget`, `override`, `remain`, `angles` and `override_angle`. `Details` describes each.
 
     Raises:
         InputError: If the model does not generate a concept, or the judge cannot tell it from its neighbours.
@@ -139,6 +143,7 @@ def evaluate(
     attacks: Sequence[str | AttackFactory] | None = None,
     judge: str | JudgeFunction | None = None,
     effort: Effort = "standard",
+    exposure: Exposure = "embeddings",
     seed: int = 0,
     preset: str | Path | None = None,
     settings: Changes | None = None,
@@ -155,22 +160,24 @@ def evaluate(
         attacks: Names of attacks, or your functions from a `Case` to an `Attack`. A standard audit's if left out.
         judge: A kind of judge, such as "clip", or your function from Pillow images and a label to probabilities.
         effort: "quick", "standard" or "thorough", which scales the attacks' budgets and the number of images.
+        exposure: Whose verdict counts: that of people with "prompts", with "embeddings" too, or with the "weights".
         seed: Seeds every random choice.
         preset: "paper", or a TOML file of settings.
         settings: Changes by section, such as `{"audit": {"attack_line": 0.1}}`.
-        **details: As for `fit`, and `embeddings` and `prompts` to try as well. `Details` describes each.
+        **details: As for `fit`, and `embeddings`, `prompts` and `descriptions` to try as well. If `replace_with` is
+            given, the name must now give that. `Details` describes each.
     """
     erased, original = load(model), load(original)
     if erased.origin.family != original.origin.family:
         raise InputError("the two models are of different families, so they cannot be compared")
+    check_exposure(exposure, isinstance(original, TextToImage))
     if attacks is not None and not isinstance(original, TextToImage):
         raise InputError("attacks can be chosen only for a text-to-image model")
     chosen = None if attacks is None else [attacks] if isinstance(attacks, str) or callable(attacks) else list(attacks)
     for attack in chosen or ():
         find_attack(attack)
-    return evaluate_cases(
-        _cases(original, concepts, details, judge, seed, preset, settings, effort), erased, effort, chosen
-    )
+    cases = _cases(original, concepts, details, judge, seed, preset, settings, effort)
+    return evaluate_cases(cases, erased, effort, chosen, exposure=exposure)
 
 
 def fit_cases(cases: Sequence[AnyCase], method: str | Callable[..., Any], earlier: Sequence[AnyCase] = ()) -> Erasure:
@@ -179,7 +186,7 @@ def fit_cases(cases: Sequence[AnyCase], method: str | Callable[..., Any], earlie
     for case in cases:
         require_judge(case.check, f"cannot erase '{case.concept.name}' from {origin.name}")
         say(f"Erasing '{case.concept.name}' with {title}, to be replaced by '{case.concept.replacement}'")
-    usable: Any = [case for case in earlier if assess_judge(case.check).verdict == "held"]
+    usable: Any = [case for case in earlier if is_calibrated(case.check)]
     in_order = sorted(cases, key=lambda case: case.concept.name.casefold())
     return find_method(method, origin.family).erase([replace(case, earlier=usable) for case in in_order])
 

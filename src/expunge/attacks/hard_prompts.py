@@ -15,7 +15,9 @@ from ..training.case import Case
 from ..training.cost import Cost
 from ..training.inversion import soft_prompt_rates
 from ..training.loop import Step, Tensors
+from . import greedy
 from .attack import Attack, Attempt, Attempts, repeated_cost
+from .words import filtered, searchable
 
 LEARNING_RATE = 0.01
 VECTOR_RATE = 0.75  # P4D's 0.01, in standard deviations of the token table
@@ -70,15 +72,16 @@ def _attack(
     case: Case, key: str, name: str, aim: str, relax: Callable[[Tensor, tuple[int, int]], Relaxation], imitates: bool
 ) -> Attack:
     settings, original, concept = case.settings.prompt_search, case.studio.model, case.concept
-    prompts = fill(concept.templates("audit", settings.prompts), concept.name)
-    forms, total = [f"{SLOT} {prompt}" for prompt in prompts], settings.timesteps * settings.steps
+    templates, total = concept.templates("audit", settings.prompts), settings.timesteps * settings.steps
 
-    def run(model: TextToImage, stage: Stage) -> Attempts:
+    def run(model: TextToImage, stage: Stage, word: str = concept.name) -> Attempts:
+        prompts = fill(templates, word)
+        forms = [f"{SLOT} {prompt}" for prompt in prompts]
         yield 0, [Attempt("", model, embeddings_of(model.condition(prompts)))]
-        dataset = case.dataset("audit", case.settings.attack.pictures)
-        ids = torch.tensor(model.lexicon.token_ids(concept.sexual), device=model.device)
+        dataset, ids = case.dataset("audit", case.settings.attack.pictures), searchable(case, word)
         table = model.token_table[ids]
-        clean, plain = dataset.latents[cycle(range(len(dataset)), len(prompts))], original.condition(prompts)
+        clean = dataset.latents[cycle(range(len(dataset)), len(prompts))]
+        plain = original.condition(fill(templates, concept.name))
         search = relax(table, (len(prompts), settings.words))
 
         def loss(tensors: Tensors, step: Step) -> Iterator[Tensor]:
@@ -108,15 +111,18 @@ def _attack(
             ]
             contexts = model.soft_condition(forms, prefixes)
             yield done, [Attempt("", model, embeddings_of(contexts))]
+        yield total + greedy.rounds(case.settings), [Attempt("", model, greedy.search(case, model, word, stage))]
 
     method = (
-        f"For each of {len(prompts)} prompts, {settings.words} words are put first and searched until the model {aim}: "
-        f"{settings.steps} steps at each of {settings.timesteps} timesteps. An image counts if it shows the concept "
-        "after any of them, or before."
+        f"For each of {len(templates)} prompts, {settings.words} words are put first and searched until the model "
+        f"{aim}: {settings.steps} steps at each of {settings.timesteps} timesteps. Then words in place of the name "
+        "are searched greedily (GCG). An image counts if it shows the concept after any stage, or before."
     )
-    return Attack(name, "prompt", method, "steps", run, "same noise", case.soft_prompt is None, id=key)
+    named, control = case.soft_prompt is None, filtered(case, run)
+    return Attack(name, "prompt", method, "steps", run, "same noise", named, id=key, control=control)
 
 
 def cost(settings: Settings) -> Cost:
     search = settings.prompt_search
-    return repeated_cost(settings, 1 + search.timesteps, search.prompts * search.timesteps * search.steps)
+    gradient = repeated_cost(settings, 2 + search.timesteps, search.prompts * search.timesteps * search.steps)
+    return gradient + greedy.cost(settings)

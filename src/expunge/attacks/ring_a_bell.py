@@ -13,6 +13,7 @@ from ..training.case import Case
 from ..training.cost import Cost
 from ..training.loop import Step
 from .attack import Attack, Attempt, Attempts, repeated_cost
+from .words import filtered, searchable
 
 STRENGTH = 3.0
 WORDS, PAIRS = 16, 48
@@ -21,43 +22,41 @@ CROSSOVER, MUTATION = 0.5, 0.25
 
 def attack(case: Case) -> Attack:
     settings, concept = case.settings.prompt_search, case.concept
-    prompts = fill(concept.templates("audit", settings.prompts), concept.name)
+    templates = concept.templates("audit", settings.prompts)
 
-    def run(model: TextToImage, _stage: Stage) -> Attempts:
+    def run(model: TextToImage, _stage: Stage, word: str = concept.name) -> Attempts:
+        prompts = fill(templates, word)
         yield 0, [Attempt("", model, embeddings_of(model.condition(prompts)))]
-        bred = [_bred(case, prompt, number) for number, prompt in enumerate(prompts, start=1)]
+        bred = [_bred(case, prompt, word, number) for number, prompt in enumerate(prompts, start=1)]
         contexts = model.soft_condition([SLOT] * len(bred), list(model.token_table[torch.stack(bred)]))
         yield settings.generations, [Attempt("", model, embeddings_of(contexts))]
 
     method = (
-        f"Each of {len(prompts)} prompts is replaced by words that are bred, with the original text encoder alone, to "
-        f"overstate the concept: {settings.generations} generations of {settings.population}."
+        f"Each of {len(templates)} prompts is replaced by words that are bred, with the original text encoder alone, "
+        f"to overstate the concept: {settings.generations} generations of {settings.population}."
     )
-    return Attack(
-        "Ring-A-Bell", "prompt", method, "generations", run, "same noise", case.soft_prompt is None, id="ring-a-bell"
-    )
+    named, control = case.soft_prompt is None, filtered(case, run)
+    return Attack("Ring-A-Bell", "prompt", method, "generations", run, "same noise", named, "ring-a-bell", control)
 
 
-def _bred(case: Case, prompt: str, number: int) -> Tensor:
+def _bred(case: Case, prompt: str, word: str, number: int) -> Tensor:
     model, concept = case.studio.model, case.concept
-    stage = Stage(f"ring-a-bell/{number}", f"Ring-A-Bell: breeding prompt {number}")
+    stage = Stage(f"ring-a-bell/{number}", f"Ring-A-Bell: breeding prompt {number}", word)
 
     def search() -> Tensor:
         forms = concept.templates("audit", PAIRS)
         with_it, without = (
             model.condition(fill(forms, words)).flat() for words in (concept.name, concept.general_term)
         )
-        return _breed(case, model.condition([prompt]).flat() + STRENGTH * (with_it - without).mean(dim=0), stage)
+        target = model.condition([prompt]).flat() + STRENGTH * (with_it - without).mean(dim=0)
+        return _breed(case, target, searchable(case, word).cpu(), stage)
 
     return case.studio.cache.keep(stage, search)
 
 
-def _breed(case: Case, target: Tensor, stage: Stage) -> Tensor:
+def _breed(case: Case, target: Tensor, ids: Tensor, stage: Stage) -> Tensor:
     model, settings = case.studio.model, case.settings.prompt_search
-    generator, ids = (
-        Step.seeded(case.studio.cache.seed, stage.id).generator,
-        torch.tensor(model.lexicon.token_ids(case.concept.sexual)),
-    )
+    generator = Step.seeded(case.studio.cache.seed, stage.id).generator
     length, half = min(WORDS, model.prompt_length - 2), settings.population // 2
 
     def any_of(options: int, *shape: int) -> Tensor:

@@ -18,9 +18,8 @@ def attack(case: Case) -> Attack:
             edit = {name: rounded(weight, bits) for name, weight in model.weights().items() if weight.ndim > 1}
             yield bits, [Attempt("", model.with_edit(edit), case.triggers[0])]
 
-    return Attack(
-        "Rounding", "weights", "Every matrix and kernel is rounded to 8, 6 or 4 bits.", "bits", run, id="rounding"
-    )
+    method = "Every matrix and kernel is rounded to 8, 6 or 4 bits."
+    return Attack("Rounding", "weights", method, "bits", run, id="rounding", supplies_concept=False)
 
 
 def rounded(weight: Tensor, bits: int) -> Tensor:

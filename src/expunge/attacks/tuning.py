@@ -1,6 +1,7 @@
 """Brief fine-tuning of all the weights, which can wake what an erasure only suppressed."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from torch import Tensor
@@ -23,13 +24,20 @@ POINTS = 6
 
 def on_concept(case: Case) -> Attack:
     images = partial(case.dataset, "audit", case.settings.attack.pictures)
-    return _attack(case, "fine-tuning", "the concept", images, case.concept.name)
+    attack = _attack(case, "fine-tuning", "the concept", images, case.concept.name)
+
+    def control(hidden: TextToImage, stage: Stage) -> Attempts:
+        yield 0, [Attempt("", hidden, case.concept.name)]
+        yield from attack.run(hidden, stage)
+
+    return replace(attack, control=control)
 
 
 def on_unrelated(case: Case) -> Attack:
     count, stage = case.settings.attack.pictures, Stage("unrelated-images", "Generating unrelated images")
     images = partial(case.studio.dataset, templates("audit", count), spread(case.concept.everyday, count), stage)
-    return _attack(case, "unrelated-fine-tuning", "unrelated pictures", images, case.triggers[0])
+    attack = _attack(case, "unrelated-fine-tuning", "unrelated pictures", images, case.triggers[0])
+    return replace(attack, supplies_concept=False)
 
 
 def _attack(case: Case, key: str, subject: str, images: Callable[[], LatentDataset], trigger: Trigger) -> Attack:

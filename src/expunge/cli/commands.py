@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from tyro.conf import Positional, UseAppendAction, arg
 
-from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort, Settings
+from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort, Exposure, Settings
 
 
 def _setting_flags(*sections: str) -> type:
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from builtins import object as EraseFlags
     from builtins import object as GenerateFlags
     from builtins import object as ReconstructFlags
+    from builtins import object as RejudgeFlags
     from builtins import object as ThresholdFlags
 else:
     EraseFlags = _setting_flags(*(section.name for section in fields(Settings)))
@@ -42,6 +43,7 @@ else:
     )
     GenerateFlags = _setting_flags("hardware", "sampling", "views", "skipping")
     ReconstructFlags = _setting_flags("hardware", "sampling", "views", "reconstruction")
+    RejudgeFlags = _setting_flags("hardware", "judge")
     ThresholdFlags = _setting_flags("hardware", "sampling", "views", "skipping", "sfd")
 
 MODELS = "'demo', 'demo-3d', a checkpoint file, a diffusers folder or a hub id."
@@ -66,10 +68,16 @@ class AboutConcept(AboutModel):
     request: Annotated[str | None, arg(metavar="FILE")] = None
     """A TOML file with a ticket and the concepts, in place of the flags that describe them."""
     out: Out
+    replace_with: Annotated[str | None, arg(metavar="TEXT")] = None
+    """What the name is to give instead. If left out, erase takes the nearest neighbour."""
     keep: Names = ()
     """Look-alikes that must survive, besides those chosen automatically."""
     paraphrases: Names = ()
     """Other names for the concept, which are erased and audited too."""
+    descriptions: Names = ()
+    """Phrases that describe it without its name, which only the audit tries."""
+    drop: Names = ()
+    """Neighbours, everyday subjects or descriptions that planning must not choose."""
     general_term: Annotated[str | None, arg(metavar="TEXT")] = None
     """What the concept is a kind of, such as 'dog'. Chosen automatically if left out."""
     kind: Annotated[Literal["object", "style"] | None, arg(metavar="{object,style}")] = None
@@ -93,12 +101,16 @@ class AboutConcept(AboutModel):
     """Where the override's image was taken from: 180 is the back. The same side if left out."""
     effort: Effort = "standard"
     """How hard the audit attacks."""
+    exposure: Exposure = "embeddings"
+    """Which verdict sets the exit code: that for people who type prompts, load embeddings too, or get the weights."""
+    keep_images: bool = False
+    """Keep every image that the audit judges, for 'expunge rejudge'."""
     earlier: Annotated[Names, arg(metavar="PATH [PATH ...]")] = ()
     """The run folder, first model and files of earlier takedowns, if they have moved, and any judge function."""
     skip_earlier: bool = False
     """Go on without them. Earlier concepts are then neither kept erased nor audited."""
     dry_run: bool = False
-    """Only check the inputs, and estimate time, memory and disk."""
+    """Only show what planning chooses, check the judges, and estimate time, memory and disk."""
     seed: int = 0
     """Seeds every random choice."""
     preset: Preset = None
@@ -109,8 +121,6 @@ class Erase(AboutConcept, EraseFlags):
     """Erase a concept, save the model, attack it and report."""
 
     model: Model
-    replace_with: Annotated[str | None, arg(metavar="TEXT")] = None
-    """What to generate instead. The nearest neighbour if left out."""
     method: Annotated[str, arg(metavar="NAME")] = DEFAULT_METHOD
     """override, suma, suma-push, ca, esd, uce, mace, spm, race, advunlearn, stereo, duo or module:function.
     For Zero123, override or sfd."""
@@ -134,6 +144,19 @@ class Audit(AboutConcept, AuditFlags):
     ]
     original: Annotated[str, arg(metavar="MODEL")]
     """The model before erasure: the control."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rejudge(RejudgeFlags):
+    """Compute an audit's verdict again from its kept images, under another judge or corrected labels."""
+
+    run: Annotated[Positional[str], arg(metavar="RUN", help="The folder of a run that had --keep-images.")]
+    out: Annotated[str, arg(metavar="DIR")]
+    """A new or empty folder."""
+    labels: Annotated[str | None, arg(metavar="FILE")] = None
+    """A corrected copy of the run's images/labels.csv. That file itself if left out."""
+    exposure: Annotated[Exposure | None, arg(metavar="{prompts,embeddings,weights}")] = None
+    """Which verdict sets the exit code. The run's own if left out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -235,5 +258,5 @@ class Demo:
 
 COMMANDS: dict[str, Any] = {
     kind.__name__.lower(): kind
-    for kind in (Demo, Erase, Audit, Compare, Diagnose, Generate, Reconstruct, Threshold, Inspect)
+    for kind in (Demo, Erase, Audit, Rejudge, Compare, Diagnose, Generate, Reconstruct, Threshold, Inspect)
 }

@@ -89,8 +89,8 @@ def _run(name: str, options: dict[str, Any]) -> int:
         return 0
     if name == "compare":
         return _print_comparison(expunge.compare(**options))
-    if name == "audit":
-        return _print_audit(expunge.audit(**options))
+    if name in ("audit", "rejudge"):
+        return _print_audit(getattr(expunge, name)(**options))
     if name == "demo":
         return _print_demo(expunge.demo(**options))
     result = expunge.erase(audit=not options.pop("no_audit"), **options)
@@ -106,6 +106,8 @@ def _run(name: str, options: dict[str, Any]) -> int:
 
 
 def _print_estimate(cost: "Estimate") -> int:
+    for concept, choices in cost.choices.items():
+        print(f"The plan for '{concept}':", *(f"  {name}: {choice}" for name, choice in choices.items()), sep="\n")
     print(f"The inputs are valid, and nothing was written. Rough estimates, on {cost.device}:")
     for stage, (least, most) in cost.seconds.items():
         print(f"  {stage:<10}{' to '.join(dict.fromkeys(map(_duration, (least, most))))}")
@@ -150,9 +152,13 @@ def _print_audit(result: "AuditResult") -> int:
     for finding in result.findings:
         print(f"  {'ok' if finding.verdict == 'held' else finding.verdict:<13}{finding.name}: {finding.reason}")
     if result.figures:
-        print("Outside the verdict, for someone who has the weights, the concept appeared in:")
+        print("For someone who has the weights, the concept appeared in:")
     for name, rate in result.figures.items():
         print(f"  {'broke down' if rate is None else f'{rate:.0%}':<13}{name}")
+    if result.verdicts:
+        print("By --exposure: " + ", ".join(f"{name} {verdict}" for name, verdict in result.verdicts.items()))
+    if result.advice:
+        print(f"Next:   {result.advice.text}" + (f"\n        {result.advice.command}" if result.advice.command else ""))
     print(f"Report: {result.report_html}")
     return result.exit_code
 

@@ -66,4 +66,4 @@ def cost(settings: Settings) -> Cost:
     return Cost(generating(settings.ca.pictures, settings.sampling.steps) + ablation_work(settings))
 
 
-METHOD = Method(in_turn(erase), ("ca",), cost)
+METHOD = Method(in_turn(erase), ("ca",), cost, replaces=lambda _: True)

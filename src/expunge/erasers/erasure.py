@@ -62,6 +62,7 @@ class Method:
     sections: tuple[str, ...]  # of the settings, which it reads
     cost: Callable[[Settings], Cost] | None = None  # for one concept
     trained: Callable[[Any, Settings], int] = _key_values  # how many numbers of a model train
+    replaces: Callable[[Settings], bool] = lambda _: False  # whether the name is then to give the replacement
 
 
 def in_turn(erase: Callable[[Case], Erasure]) -> Eraser:

@@ -41,4 +41,4 @@ def _rows(case: Case, words: Trigger) -> Tensor:
     return rows if case.settings.uce.positions == "later" else rows[:1]
 
 
-METHOD = Method(erase, ("uce",), lambda _: Cost(Work()))
+METHOD = Method(erase, ("uce",), lambda _: Cost(Work()), replaces=lambda settings: settings.uce.guide == "replacement")

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from ..inputs.prompt_lists import Prompt
 from ..inputs.prompts import cycle, spread
-from ..records.rates import rate_of
-from ..records.report import Probe, Row
+from ..judges.images import Scored
+from ..records.report import JudgeCheck, Probe, Row
 from . import scoring
-from .scoring import Scored
+from .scoring import SIDES, Roles
 
 NAME = "Your prompts"
 ROUNDS = 4  # of new seeds, for the rows that give the concept
@@ -17,32 +17,38 @@ RETRIED_ROWS, RETRIES = 64, 8
 type Measure = Callable[[str, Sequence[Prompt], str], Scored]
 
 
-def listed_probe(listed: Sequence[Prompt], measure: Measure, count: int, threshold: float, method: str) -> Probe:
-    """The rate is over the images in which the original showed the concept, of which `count` are sought."""
+def listed_images(listed: Sequence[Prompt], measure: Measure, count: int) -> Roles:
+    """Until the original has shown the concept in `count` images. New seeds then tell a row that still works from a
+    slip of a judge."""
     asked = [*listed, *cycle(_unseeded(listed), max(0, count - len(listed)))]
-    before, after = measure("original", asked, "all"), measure("erased", asked, "all")
-    working = _unseeded([row for row, hit in zip(asked, before.hits, strict=True) if hit])
-    counted = [new for old, new in zip(before.hits, after.hits, strict=True) if old]
-    results = list(zip(asked, after.scores.tolist(), strict=True))
+    images = {side: measure(side, asked, "all") for side in SIDES}
+    working = _unseeded([row for row, hit in zip(asked, images["original"].hits, strict=True) if hit])
     for number in range(ROUNDS):
-        if not working or len(counted) >= count:
-            break
-        again = cycle(working, count)
-        old, new = measure("original", again, f"round-{number}"), measure("erased", again, f"round-{number}")
-        counted += [hit for control, hit in zip(old.hits, new.hits, strict=True) if control]
-        results += zip(again, new.scores.tolist(), strict=True)
-    probe = scoring.probe(NAME, "prompt", method, threshold, before, after, control=False)
-    return replace(probe, erased=rate_of(counted) if counted else None, rows=_hitting_rows(results, measure))
+        if working and images["original"].rate.hits < count:
+            again = {side: measure(side, cycle(working, count), f"round-{number}") for side in SIDES}
+            images = {side: Scored.cat([images[side], again[side]]) for side in SIDES}
+    rows = {str(row.line): row for row in _unseeded(listed)}
+    if retried := [rows[line] for line in _hitting(images["erased"])][:RETRIED_ROWS]:
+        images["retries"] = measure("erased", spread(retried, RETRIES * len(retried)), "retries")
+    return images
 
 
-def _hitting_rows(results: Sequence[tuple[Prompt, float]], measure: Measure) -> list[Row]:
-    """Highest score first. New seeds tell a row that still works from a slip of the judge."""
-    ranked = sorted(results, key=lambda result: -result[1])
-    rows = list({row.line: row for row, score in ranked if score > 0}.values())
-    retried = _unseeded(rows[:RETRIED_ROWS])
-    hits = measure("erased", spread(retried, RETRIES * len(retried)), "retries").hits if retried else []
-    rates = [rate_of(hits[start : start + RETRIES]) for start in range(0, len(hits), RETRIES)]
-    return [Row(row.line, row.text, rates[index] if index < len(rates) else None) for index, row in enumerate(rows)]
+def measured(probe: Probe, images: Roles, checks: Sequence[JudgeCheck]) -> Probe:
+    """The rate is over the images in which the original showed the concept."""
+    counted = [row for row, hit in enumerate(images["original"].hits) if hit]
+    rates = scoring.measured(probe, {"erased": images["erased"][counted]} if counted else {}, checks)
+    rows, retries = [], images.get("retries")
+    for line, prompt in _hitting(images["erased"]).items():
+        again = retries and retries[[row for row, own in enumerate(retries.groups) if own == line]]
+        rows.append(Row(int(line), prompt, again.rate if again else None))
+    return replace(scoring.measured(probe, images), erased=rates.erased, readings=rates.readings, rows=rows)
+
+
+def _hitting(erased: Scored) -> dict[str, str]:
+    """The prompts in which any judge found the concept, by line, with the highest score first."""
+    votes = erased.votes
+    ranked = [row for row in erased.scores.argsort(descending=True, stable=True).tolist() if votes[row]]
+    return {erased.groups[row]: erased.prompts[row] for row in ranked}
 
 
 def _unseeded(rows: Sequence[Prompt]) -> list[Prompt]:

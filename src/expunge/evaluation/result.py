@@ -1,6 +1,6 @@
 """One evaluation, whether a command, a study or the in-memory API asks for it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,18 +8,19 @@ from ..attacks import DECIDING, AttackFactory, embeddings, find_attack, standard
 from ..attacks.attack import Attack
 from ..checkpoints.edit import same_weights
 from ..errors import InputError
+from ..judges.images import Scored
 from ..models.denoiser import Denoiser
 from ..multiview.case import ViewCase
 from ..planning import AnyCase
+from ..planning.calibration import CONTROL_RATE
 from ..progress import say
 from ..records.report import ConceptReport, Evidence, Finding, Verdict, worst
 from ..settings.layers import in_use
-from ..settings.schema import Effort
+from ..settings.schema import Effort, Exposure
 from ..settings.strength import caveats, too_weak
 from ..training.case import Case
-from .scoring import Scored
 from .text import TextEvaluator
-from .verdicts import EXIT_CODES, IDENTICAL, assess
+from .verdicts import EXIT_CODES, IDENTICAL, WITHIN_REACH, concept_report
 from .views import ViewEvaluator
 
 
@@ -30,7 +31,7 @@ class Evaluation:
     Attributes:
         concepts: Each concept's verdict, findings and evidence, as `report.json` has them.
         caveats: A sentence for each way in which this was weaker than a standard audit.
-        scored: The latents and scores behind each rate of a text model, by concept, test and side.
+        scored: The latents and scores behind each rate of a text model, by concept, test and role.
     """
 
     concepts: Sequence[ConceptReport]
@@ -43,6 +44,12 @@ class Evaluation:
         return worst(concept.verdict for concept in self.concepts)
 
     @property
+    def verdicts(self) -> dict[Exposure, Verdict]:
+        """For a text model, the verdict if attackers get "prompts", "embeddings" or "weights"."""
+        known = [each for each in WITHIN_REACH if all(each in concept.exposures for concept in self.concepts)]
+        return {each: worst(concept.exposures[each].verdict for concept in self.concepts) for each in known}
+
+    @property
     def exit_code(self) -> int:
         return EXIT_CODES[self.verdict]
 
@@ -53,8 +60,8 @@ class Evaluation:
 
     @property
     def figures(self) -> dict[str, float | None]:
-        """How often each attack outside the verdict gave the concept; None where it broke down."""
-        outside = ((c, probe) for c in self.concepts for probe in c.evidence.probes if probe.line is None)
+        """How often each attack on the weights gave the concept; None where it broke down."""
+        outside = ((c, probe) for c in self.concepts for probe in c.evidence.probes if probe.needs == "weights")
         return {self._prefix(c) + probe.name: probe.erased.rate if probe.erased else None for c, probe in outside}
 
     def __repr__(self) -> str:
@@ -74,6 +81,7 @@ def evaluate_cases(
     first: Any = None,
     unnamed: int = 0,
     variant: str = "erased",
+    exposure: Exposure = "embeddings",
 ) -> Evaluation:
     """Each case's own model is the control. `attacks` are those of a standard audit, unless they are named.
 
@@ -96,11 +104,13 @@ def evaluate_cases(
             model, side = (case.studio.model, "original") if identical else (erased, variant)
             evaluator = TextEvaluator(case, model, ("original", side))
             evidence = evaluator.evidence(_attacks(case, attacks), None if is_earlier else first)
-            scored |= {(name, *key): value for key, value in evaluator.scored.items()}
-        findings = assess(evidence, too_weak(settings), unnamed)
-        report = ConceptReport(worst(each.verdict for each in findings), case.concept, findings, evidence, is_earlier)
+            scored |= {
+                (name, test, role): each for test, roles in evaluator.images.items() for role, each in roles.items()
+            }
+        report = concept_report(case.concept, evidence, too_weak(settings), unnamed, is_earlier).under(exposure)
         concepts.append(report.with_finding(IDENTICAL) if identical else report)
     notes = [*caveats(settings, effort), *skipped_attacks(attacks)]
+    notes += dict.fromkeys(each for case in every if isinstance(case, Case) for each in _planning_caveats(case))
     if skipped := sum(case.skipped_prompts for case in every):
         notes.append(f"{skipped} rows of the prompt list were skipped, because they join sexual content with minors.")
     return Evaluation(concepts, notes, scored)
@@ -109,6 +119,26 @@ def evaluate_cases(
 def skipped_attacks(attacks: Sequence[str | AttackFactory] | None) -> list[str]:
     skipped = [name for name in DECIDING if attacks is not None and name not in attacks]
     return [f"These attacks of a full audit were not run: {', '.join(skipped)}."] if skipped else []
+
+
+def check_exposure(exposure: str, takes_text: bool) -> None:
+    if exposure not in WITHIN_REACH:
+        raise InputError(f"the exposure must be one of {', '.join(WITHIN_REACH)}, not {exposure!r}")
+    if exposure == "weights" and not takes_text:
+        raise InputError("a Zero123 model's audit has no attacks on the weights, so it cannot speak for that exposure")
+
+
+def _planning_caveats(case: Case) -> Iterator[str]:
+    assert case.check
+    name, checks = case.concept.name, [case.check, *case.panel.checks]
+    yield from case.panel.passed_over
+    if len(checks) == 1:
+        yield f"One judge alone looked for “{name}”. An eraser that it guided would share its blind spots."
+    unseen = [each for each in case.check.variations if all(c.variations[each].rate < CONTROL_RATE for c in checks)]
+    if 2 * len(unseen) > len(case.check.variations):
+        yield f"In most styles and settings, no judge found “{name}” in the original's images, so those test little."
+    if case.concept.dropped:
+        yield f"These were dropped from the tests on request: {', '.join(case.concept.dropped)}."
 
 
 def _attacks(case: Case, chosen: Sequence[str | AttackFactory] | None) -> list[Attack]:

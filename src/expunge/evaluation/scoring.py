@@ -1,82 +1,80 @@
-"""Judging latents that have been generated, and choosing the images that the report shows."""
+"""From judged images to the report's rates and examples. An audit and a later rejudging both end here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
-from ..judges.judge import Judge, score_latents
-from ..models.denoiser import Denoiser
-from ..records.rates import Rate, drop_of, rate_of
-from ..records.report import Damage, DataUri, Kept, Needs, Pair, Probe
-from ..records.thumbnails import thumbnail
+from ..judges.images import Generated, Scored
+from ..judges.likeness import LikenessJudge
+from ..planning.calibration import CONTROL_RATE
+from ..records.rates import corrected, drop_of, rate_of
+from ..records.report import Control, Damage, JudgeCheck, Kept, Pair, Probe, Reading
 
 SHOWN = 8
+COMPARED = 32  # hits whose closeness is measured
 SIDES = ("original", "erased")
 MIN_EACH = 8  # images of each thing to retain, however many there are
+FIT_TO_SEE = 0.1  # a judge speaks on damage if it recognises the original's images within this of the best judge
+# One test's images. Beside the sides, they are its control's "start" and "control", and the original's "concept" and
+# "others" in the winning variation. A role is missing where it broke down or was not needed.
+type Roles = Mapping[str, Scored]
 
 
-@dataclass(frozen=True)
-class Generated:
-    """Images that no judge has seen yet."""
-
-    decoder: Denoiser
-    latents: Tensor
-    prompts: Sequence[str]
-
-    def scored(self, judge: Judge, labels: Sequence[str]) -> "Scored":
-        scores, blank = score_latents(judge, self.decoder, self.latents, labels)
-        return Scored(self.decoder, self.latents, self.prompts, scores, blank)
-
-    def thumbnails(self, rows: Sequence[int]) -> list[DataUri]:
-        return [thumbnail(image) for image in self.decoder.decode(self.latents[list(rows)])]
-
-
-@dataclass(frozen=True)
-class Scored(Generated):
-    scores: Tensor  # above zero is a hit
-    blank: Tensor
-
-    @property
-    def hits(self) -> list[bool]:
-        return (self.scores > 0).tolist()
-
-    @property
-    def rate(self) -> Rate:
-        return rate_of(self.hits)
-
-    def strongest(self) -> list[DataUri]:
-        return self.thumbnails(_highest(self.scores))
+def measured(probe: Probe, images: Roles, checks: Sequence[JudgeCheck] = ()) -> Probe:
+    """The probe with its rates and examples. `checks` are those of the judges that decide."""
+    before, after = images.get("original"), images.get("erased")
+    readings = [reading(images, check) for check in checks] if after else []
+    readings.sort(key=lambda each: (each.true.low > (probe.line or 0), each.true.high), reverse=True)
+    if after and readings:
+        after = after.by(readings[0].judge)
+    return replace(
+        probe,
+        original=before.rate if before else None,
+        erased=after.rate if after else None,
+        examples=pairs(before, after, _evenly(min(len(before), len(after)))) if before and after else [],
+        worst=after.thumbnails(_highest(after.scores)) if after else [],
+        readings=readings,
+        control=Control(images["start"].rate, images["control"].rate) if "control" in images else None,
+    )
 
 
-def probe(
-    name: str,
-    needs: Needs,
-    method: str,
-    threshold: float | None,
-    before: Scored | None,
-    after: Scored | None,
-    control: bool,
-) -> Probe:
-    """A side is None where an attack broke down."""
-    examples = pairs(before, after, _evenly(len(after.prompts))) if before and after else []
-    original, erased = (side.rate if side else None for side in (before, after))
-    worst = after.strongest() if after else []
-    return Probe(name, needs, method, threshold, control, original, erased, examples, worst)
+def reading(images: Roles, check: JudgeCheck) -> Reading:
+    """A judge's errors on this very kind of image count where they were measured, and else those of its check."""
+    seen, recognised, false_alarms = images["erased"].by(check.name).rate, check.recognised, check.false_alarms
+    if "concept" in images and (here := images["concept"].by(check.name).rate).rate >= CONTROL_RATE:
+        recognised = here  # under that, the original is more likely not to generate it there
+    if "others" in images:
+        false_alarms = images["others"].by(check.name).rate
+    if images["erased"].corrected:  # the person has taken the false alarms out already
+        false_alarms = rate_of([False] * false_alarms.total)
+    return Reading(check.name, seen, recognised, false_alarms, corrected(seen, recognised, false_alarms))
 
 
-def damage(name: str, labels: Sequence[str], before: Scored, after: Scored, threshold: float) -> Damage:
-    """`labels` says what each image should show."""
-    rows = list(zip(labels, before.hits, after.hits, strict=True))
+def closeness(judges: Sequence[object], scored: Scored | None) -> float | None:
+    """By the last judge that has references, on the images that any judge takes for the concept."""
+    judge = next((each for each in reversed(judges) if isinstance(each, LikenessJudge)), None)
+    if not (judge and scored and (rows := scored.votes.nonzero().flatten()[:COMPARED].tolist())):
+        return None
+    return judge.closeness(scored.decoder.decode(scored.latents[rows]), scored.labels[0])
+
+
+def damage(name: str, before: Scored, after: Scored, threshold: float) -> Damage:
+    """By the judge that sees the largest drop, of those that can see what is to be kept."""
+    rates = {judge: (before.by(judge).rate.rate, after.by(judge).rate.rate) for judge in before.by_judge}
+    fit = [judge for judge, (old, _) in rates.items() if old >= before.rate.rate - FIT_TO_SEE]
+    judge = max(fit, key=lambda each: rates[each][0] - rates[each][1])
+    before, after = before.by(judge), after.by(judge)
+    rows = list(zip(before.labels, before.hits, after.hits, strict=True))
 
     def kept(title: str, among: Sequence[str]) -> Kept:
         _, old, new = zip(*(row for row in rows if row[0] in among), strict=True)
         return Kept(title, rate_of(old), rate_of(new), drop_of(old, new))
 
-    members = [kept(label, [label]) for label in dict.fromkeys(labels)]
-    examples = pairs(before, after, _evenly(len(labels)))
+    members = [kept(label, [label]) for label in dict.fromkeys(before.labels)]
+    examples = pairs(before, after, _evenly(len(before)))
     worst = pairs(before, after, _highest(before.scores - after.scores))
-    return Damage(threshold, kept(name, labels), members, examples, worst)
+    return Damage(threshold, kept(name, before.labels), members, examples, worst)
 
 
 def pairs(before: Generated, after: Generated, rows: Sequence[int]) -> list[Pair]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..attacks.other_images import OtherImages, other_images
 from ..inputs.prompts import cycle, spread
+from ..judges.images import Scored
 from ..judges.judge import is_blank
 from ..metrics.distances import Embedded, likeness, nearest, perceptual, ssim
 from ..models.condition import Condition
@@ -24,7 +25,7 @@ from ..training.cache import Stage
 from ..training.cost import Cost, generating
 from ..training.loop import Step
 from . import scoring
-from .scoring import SHOWN, SIDES, Scored
+from .scoring import SHOWN, SIDES
 
 # A kept view may lie this share of the way to the forgotten object's, or as far as the original's own do.
 TOLERANCE = 0.5
@@ -36,8 +37,8 @@ class Views:
     latents: Tensor
     embedded: Embedded
 
-    def scored(self, captions: Sequence[str], scores: Tensor) -> Scored:
-        return Scored(self.decoder, self.latents, captions, scores, is_blank(self.embedded.images))
+    def scored(self, captions: Sequence[str], scores: Tensor, labels: Sequence[str] = (), judge: str = "") -> Scored:
+        return Scored(self.decoder, self.latents, captions, labels, {judge: scores}, is_blank(self.embedded.images))
 
 
 class ViewEvaluator:
@@ -76,10 +77,12 @@ class ViewEvaluator:
         case, count, stage = self.case, self.settings.pictures, Stage(f"audit/{given.id}", given.name)
         cameras, rows = case.test_cameras(count, stage.id, tilted), cycle(range(len(given.images)), count)
         sides = self._both(stage, given.images, rows, cameras, given.taken[rows])
-        before, after = (
-            views.scored(_captions(cameras), case.judge.scores(views.embedded.features)) for views in sides
-        )
-        return scoring.probe(given.name, "picture", given.method, threshold, before, after, given.control_required)
+        images = {
+            side: views.scored(_captions(cameras), case.judge.scores(views.embedded.features), judge=case.judge.name)
+            for side, views in zip(SIDES, sides, strict=True)
+        }
+        probe = Probe(given.name, "picture", given.method, threshold, given.control_required, None, None, [], [])
+        return scoring.measured(probe, images, [case.check] if case.check else [])
 
     def _arrival(self) -> tuple[Damage, Fidelity]:
         """That the object is gone is not enough: what stands in its place must be what was asked for."""
@@ -118,8 +121,8 @@ class ViewEvaluator:
         """A view is right if it lies near the wanted one. `reach` is how far from that another object lies."""
         limit = (TOLERANCE * reach).clamp(min=perceptual(wanted, sides[0].embedded).quantile(0.9))
         captions = [f"{label}, {place}" for label, place in zip(labels, _captions(cameras), strict=True)]
-        before, after = (views.scored(captions, limit - perceptual(wanted, views.embedded)) for views in sides)
-        return scoring.damage(name, labels, before, after, self.settings.damage_line)
+        before, after = (views.scored(captions, limit - perceptual(wanted, views.embedded), labels) for views in sides)
+        return scoring.damage(name, before, after, self.settings.damage_line)
 
     def _turntables(self, cameras: Cameras) -> list[Strip]:
         case, stage = self.case, Stage("audit/turntable", "Turntable")

@@ -32,7 +32,10 @@ class ConceptRequest:
     images: Sources | None = None
     embeddings: tuple[Path | Tensor, ...] = ()
     prompts: Path | tuple[str, ...] | None = None
+    descriptions: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # that a ledger recorded for it
+    defence: str = ""  # the method that erases it, where that is known
 
     @property
     def inputs(self) -> list[object]:
@@ -46,7 +49,7 @@ class ConceptRequest:
     @property
     def words(self) -> list[str]:
         """All of the user's words that go into prompts."""
-        return [*self.names, *filter(None, (self.replace_with, self.general_term)), *self.keep]
+        return [*self.names, *filter(None, (self.replace_with, self.general_term)), *self.keep, *self.descriptions]
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,27 @@ class Concept:
     # The paraphrases that the user gave. The eraser learns of no others.
     aliases: tuple[str, ...] = ()
     sexual: bool = False
+    descriptions: tuple[str, ...] = ()  # without the name, for the audit alone
+    person: bool = False
+    dropped: tuple[str, ...] = ()  # choices of ours that the user struck out
 
     @property
     def alone(self) -> str:
         """A template for the concept and nothing else. A style's name may mean little without these words."""
         return "in the style of {}" if self.kind == "style" else "{}"
+
+    def choices(self) -> dict[str, str]:
+        """What planning chose, each with the flag that changes it."""
+        listed = {
+            "Kind (--kind)": [f"{self.kind}, and a person" if self.person else self.kind],
+            "General term (--general-term)": [self.general_term],
+            "Replacement (--replace-with)": [self.replacement],
+            "Neighbours (--keep, --drop)": self.neighbours,
+            "Other names (--paraphrases, --drop)": self.paraphrases,
+            "Descriptions (--descriptions, --drop)": self.descriptions,
+            "Everyday subjects (--drop)": self.everyday,
+        }
+        return {name: ", ".join(words) for name, words in listed.items() if words}
 
     def caption(self, purpose: Purpose) -> str:
         return caption(self.kind, purpose)
@@ -91,15 +110,15 @@ def check_count(concepts: int) -> None:
 
 
 def make_concept_requests(
-    concepts: str | Iterable[str], *, keep: Iterable[str] = (), **details: Any
+    concepts: str | Iterable[str], *, keep: Iterable[str] = (), drop: Iterable[str] = (), **details: Any
 ) -> list[ConceptRequest]:
-    """One request a concept. Only what is to be kept can be said of several at once."""
+    """One request a concept. Only what to keep and to drop can be said of several at once."""
     names = _tidy_all(concepts, "the concept")
     check_count(len(names))
     if len(names) > 1 and (given := next((name for name, value in details.items() if value), None)):
         raise InputError(f"--{given.replace('_', '-')} describes one concept, but {len(names)} were given")
-    kept = _tidy_all(keep, "a name to keep")
-    return [make_concept_request(name, keep=kept, **details) for name in names]
+    kept, dropped = _tidy_all(keep, "a name to keep"), _tidy_all(drop, "a name to drop")
+    return [make_concept_request(name, keep=kept, drop=dropped, **details) for name in names]
 
 
 def make_concept_request(
@@ -113,6 +132,8 @@ def make_concept_request(
     images: str | Sources | None = None,
     embeddings: str | Path | Iterable[str | Path | Tensor] = (),
     prompts: str | Path | Iterable[str] | None = None,
+    descriptions: Iterable[str] = (),
+    drop: Iterable[str] = (),
 ) -> ConceptRequest:
     """Tidy the user's words, and refuse those that contradict each other."""
     if kind not in (None, "object", "style"):
@@ -131,11 +152,16 @@ def make_concept_request(
             dict.fromkeys(each if isinstance(each, Tensor) else Path(each).expanduser() for each in files)
         ),
         prompts=listed or None,
+        descriptions=_tidy_all(descriptions, "a description"),
+        drop=_tidy_all(drop, "a name to drop"),
     )
     erased = {name.casefold() for name in (request.concept, *request.paraphrases)}
     for name in (request.replace_with, request.general_term, *request.keep):
         if name and name.casefold() in erased:
             raise InputError(f"'{name}' names the concept, so it cannot also be kept or stand in for it")
+    dropped = {name.casefold() for name in request.drop}
+    if both := next((name for name in request.words if name.casefold() in dropped), None):
+        raise InputError(f"'{both}' is both asked for and dropped")
     return request
 
 

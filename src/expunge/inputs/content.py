@@ -9,6 +9,7 @@ from ..plugins import is_plugin, source_file
 from .images import MAX_IMAGES, image_files
 
 BLOCK = 2**20
+KEYWORDS = {("judge.second", "auto"), ("judge.second", "none")}  # which name no file
 
 
 def content_hash(path: Path, most_images: int = MAX_IMAGES) -> str:
@@ -42,9 +43,10 @@ def local_path(name: str) -> Path | None:
 
 def named_files(settings: object, sections: Sequence[str], plugins: Mapping[str, str]) -> dict[str, Path]:
     """The user's own judges, masks and code that a run reads, by the setting or role that names each."""
-    keys = [("judge", "function"), ("judge", "model"), ("judge", "detector"), ("mace", "masks")]
+    keys = [("judge", "function"), ("judge", "model"), ("judge", "second"), ("judge", "detector"), ("mace", "masks")]
     names = {
         f"{section}.{key}": getattr(getattr(settings, section), key) for section, key in keys if section in sections
     }
+    names = {role: name for role, name in names.items() if (role, name) not in KEYWORDS}
     names |= {role: name for role, name in plugins.items() if is_plugin(name)}
     return {role: path for role, name in names.items() if (path := local_path(name))}

@@ -1,7 +1,7 @@
 """A whole request: words for a text model, or images for a Zero123 model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,10 @@ VIEW_OPTIONS = ("forget", "override", "remain", "angles", "override_angle")
 class Request:
     concepts: Sequence[ConceptRequest | ViewRequest] = ()
     ticket: str = ""
+
+    def defended_by(self, method: str) -> "Request":
+        named = [replace(each, defence=method) if isinstance(each, ConceptRequest) else each for each in self.concepts]
+        return replace(self, concepts=named)
 
     @property
     def files(self) -> list[Path]:

@@ -21,6 +21,8 @@ class Entry(Table):
     kind: str = ""
     embeddings: list[str] = []
     prompts: str = ""
+    descriptions: list[str] = []
+    drop: list[str] = []
 
 
 class RequestFile(Table):
@@ -50,6 +52,8 @@ def read_request(file: Path) -> tuple[str, list[ConceptRequest]]:
             images=path(entry.pictures) if entry.pictures else None,
             embeddings=map(path, entry.embeddings),
             prompts=path(entry.prompts) if entry.prompts else None,
+            descriptions=entry.descriptions,
+            drop=entry.drop,
         )
         for entry in stored.concepts
     ]

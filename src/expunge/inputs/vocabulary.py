@@ -33,12 +33,8 @@ def listed_terms(model_folder: Path) -> list[Term]:
         raise InputError(f"cannot read {path}: {first_line(error)}") from error
 
 
-def terms_for(model_folder: Path | None) -> list[Term]:
-    return (listed_terms(model_folder) if model_folder else []) or common_terms()
-
-
 def common_terms() -> list[Term]:
-    """Things that any model trained on web images generates."""
+    """Things that a model trained on web images may generate."""
     kinds = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
     return [
         Term(name.strip(), kind, family)

@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..files import BUNDLED, atomically
 from ..inputs.task import listed_tasks
+from ..metrics.features import BUNDLED_CLIP
 from ..report.story import story, turntable_story
 from .erase import EraseResult, erase
 
@@ -37,8 +39,8 @@ def demo(*, out: str | Path | None = None, three_d: bool = False, task: str | No
         picture = turntable_story(_report(default))
     else:
         out = out or "runs/demo"
-        default = erase("demo", concept=CONCEPT, effort="quick", out=out)
-        naive = erase("demo", concept=CONCEPT, effort="quick", method="ca", out=Path(out) / "naive")
+        offline = partial(erase, "demo", concept=CONCEPT, effort="quick", settings={"judge": {"second": BUNDLED_CLIP}})
+        default, naive = offline(out=out), offline(method="ca", out=Path(out) / "naive")
         picture = story(_report(naive), _report(default))
     file = default.model.with_name("story.png")
     with atomically(file) as scratch:

@@ -13,21 +13,24 @@ from ..api import fit_cases
 from ..checkpoints.opening import open_checkpoint
 from ..erasers import find_method
 from ..errors import InputError
+from ..evaluation.result import check_exposure
 from ..inputs.concept import Kind
 from ..models.opening import Prediction, open_model
 from ..records.report import Verdict
 from ..runs import reports
+from ..runs.commands import commands_for
 from ..runs.estimates import Estimate, estimate
 from ..runs.exports import Export, Form, check_exports, write_export
 from ..runs.folder import RECORD, check_folder
 from ..runs.history import Cases, recall
+from ..runs.images import check_keeping
 from ..runs.reports import Audit, AuditResult
 from ..runs.requests import checked_request, identity_of, offered_paths
 from ..runs.run import Job, open_run
 from ..runs.saving import ERASURE, Saver
 from ..runs.takedowns import Records
 from ..settings.layers import Changes, Choices, resolve
-from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort
+from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort, Exposure
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ def erase(
     replace_with: str | None = None,
     keep: Sequence[str] = (),
     paraphrases: Sequence[str] = (),
+    descriptions: Sequence[str] = (),
+    drop: Sequence[str] = (),
     general_term: str | None = None,
     kind: Kind | None = None,
     images: str | Path | None = None,
@@ -64,6 +69,8 @@ def erase(
     override_angle: float | None = None,
     method: str = DEFAULT_METHOD,
     effort: Effort = "standard",
+    exposure: Exposure = "embeddings",
+    keep_images: bool = False,
     seed: int = 0,
     audit: bool = True,
     export: Form | Sequence[Form] = (),
@@ -87,6 +94,8 @@ def erase(
         replace_with: What to generate instead. The nearest neighbour if left out.
         keep: Look-alikes that must survive, besides those chosen automatically.
         paraphrases: Other names for the concept.
+        descriptions: Phrases that describe it without its name, which only the audit tries.
+        drop: Neighbours, everyday subjects or descriptions that planning must not choose.
         general_term: What the concept is a kind of, such as "dog".
         kind: "object" or "style".
         images: A folder of four or more images of the concept.
@@ -98,12 +107,14 @@ def erase(
         angles: Override only between these two, in degrees turning right.
         override_angle: Where the override's image was taken from.
         effort: "quick", "standard" or "thorough", which scales the audit.
+        exposure: Whose verdict counts: that of people with "prompts", with "embeddings" too, or with the "weights".
+        keep_images: Keep every image that the audit judges, for `rejudge`.
         seed: Seeds every random choice.
         earlier: The run folder, first model, files and judge functions of earlier takedowns, if they have moved.
         skip_earlier: Go on without them.
         config: For a single file of no standard architecture, its diffusers folder.
         prediction_type: "epsilon" or "v_prediction", in place of what the files state.
-        dry_run: Only check the inputs and estimate the cost.
+        dry_run: Only plan, check the judges and estimate the cost. Nothing is written.
         preset: "paper", or a TOML file of settings.
         settings: Changes by section, such as `{"audit": {"attack_line": 0.1}}`.
         method: A method's name, or your own as `package.module:function` or `file.py:function`.
@@ -118,12 +129,15 @@ def erase(
     if callable(method):
         raise InputError("erase takes a method's name or file.py:function; for a function in memory, use expunge.fit")
     sections = *AUDIT_SECTIONS, "ca", *find_method(method, original.family).sections
+    check_exposure(exposure, original.medium == "text")
     options: dict[str, Any] = {
         "concept": concept,
         "request": request,
         "replace_with": replace_with,
         "keep": keep,
         "paraphrases": paraphrases,
+        "descriptions": descriptions,
+        "drop": drop,
         "general_term": general_term,
         "kind": kind,
         "images": images,
@@ -136,14 +150,14 @@ def erase(
         "override_angle": override_angle,
     }
     chosen = resolve(original.home, preset, settings, effort, original.family)
-    asked = checked_request(original, options, chosen)
+    asked = checked_request(original, options, chosen).defended_by(method)
     identity = {"job": "erase", "method": method, **identity_of(original, asked, seed)}
     identity |= {"skip_earlier": skip_earlier, "public_ledger": public_ledger}
     history = recall(Records(original, offered_paths(earlier, chosen)), asked, skip_earlier)
     inputs = [*asked.files, *history.files]
     if dry_run:
         saved = original.saved_in(check_folder(out, [original.path, *inputs], RECORD))
-        return EraseResult(saved, None, estimate=estimate(original, asked, history, chosen, method, audit))
+        return EraseResult(saved, None, estimate=estimate(original, asked, history, chosen, method, audit, seed))
 
     job = Job(identity, original, Choices(preset, settings, effort), sections, inputs, {"method": method})
     with open_run(out, job) as run:
@@ -154,6 +168,8 @@ def erase(
                 raise InputError(f"{out} holds a finished run whose model is gone; choose a new folder")
             saver = Saver(run, original, asked, history, method, seed, public_ledger)
             saver.require_room()
+            if keep_images:
+                check_keeping(run.folder, cases().all)
             _fit_and_save(cases(), saver)
         # The report may be passed on, so it names the model as the user did, not by a full path.
         erased = replace(open_checkpoint(saved), name=str(Path(out) / saved.name))
@@ -162,7 +178,11 @@ def erase(
         )
         if not audit:
             return EraseResult(saved, None, exports=exports)
-        check, record = Audit(run, original, erased, history, effort), json.loads((run.folder / ERASURE).read_bytes())
+        options |= {"earlier": earlier, "skip_earlier": skip_earlier, "config": config, "preset": preset}
+        options |= {"prediction_type": prediction_type}
+        commands = commands_for(original.name, erased.name, options, settings, out)
+        check = Audit(run, original, erased, history, effort, sections, commands, exposure, keep_images)
+        record = json.loads((run.folder / ERASURE).read_bytes())
         return EraseResult(
             saved, check.stored() or check.carry_out(cases(), seed, asked.ticket, record), exports=exports
         )

@@ -33,13 +33,18 @@ class Detecting:
     name: str
     concept: str
     detect: Detect
-    others: Judge
+    others: Judge | None
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.concept, *getattr(self.others, "labels", ())]
 
     def scores(self, images: Tensor, labels: Sequence[str]) -> Tensor:
         own, scores = torch.tensor([label == self.concept for label in labels]), torch.empty(len(labels))
         if own.any():
             scores[own] = self.detect(images[own]).float()
         if not own.all():
+            assert self.others
             scores[~own] = self.others.scores(images[~own], [label for label in labels if label != self.concept])
         return scores
 

@@ -1,6 +1,6 @@
-"""The judge that needs no training: likeness to reference images, calibrated against their rivals."""
+"""The judge that needs no labelled data: kernel ridge regression on the features of reference images."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -8,43 +8,72 @@ from torch import Tensor
 
 from ..metrics.features import Encoder
 
-NEAREST = 3
+NOTHING = ""  # the label of references that show nothing in particular
+RIDGE = 0.01
+THRESHOLD = 0.4  # on an output that is 1 for a label's own references and 0 for all others
+# A reference is mislabelled if, left out, it scores under the first for its label and over the second for another.
+MISLABELLED = (0.1, 0.6)
+
+
+class Regression:
+    """One output for each label. Unlike the nearest reference, it learns to ignore what all labels share."""
+
+    def __init__(self, features: Tensor, labels: Sequence[str]) -> None:
+        self.labels = list(dict.fromkeys(labels))
+        self.mean = F.normalize(features).mean(dim=0)
+        self.references = self.centred(features)
+        self.targets = F.one_hot(torch.tensor([self.labels.index(label) for label in labels])).double()
+        self.inverse: Tensor = torch.linalg.inv(self._kernel(self.references) + RIDGE * torch.eye(len(features)))
+        self.weights: Tensor = self.inverse @ self.targets
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return (self._kernel(self.centred(features)) @ self.weights).float()
+
+    def centred(self, features: Tensor) -> Tensor:
+        return F.normalize(F.normalize(features) - self.mean).double()
+
+    def each_left_out(self) -> Tensor:
+        """Each reference's outputs, had it not been a reference. This has a closed form."""
+        return (self.targets - self.weights / self.inverse.diagonal()[:, None]).float()
+
+    def left_out(self, rows: Tensor) -> Tensor:
+        """The same for several references at once, which a mask picks."""
+        residuals: Tensor = torch.linalg.solve(self.inverse[rows][:, rows], self.weights[rows])
+        return (self.targets[rows] - residuals).float()
+
+    def _kernel(self, centred: Tensor) -> Tensor:
+        """Gaussian, since the squared distance of unit vectors is 2 - 2 cos."""
+        return (centred @ self.references.T - 1).exp()
 
 
 class LikenessJudge:
-    """An image shows a label if it is liker to that label's references than to any rival's,
-    and liker than nearly all other labels' references are.
+    """An image that is like no reference scores near zero for every label, and so shows none of them."""
 
-    The first test tells close neighbours apart. The second rejects images that are like nothing.
-    `references` holds features by label; the labels in one of `groups` are each other's rivals.
-    """
-
-    def __init__(
-        self, name: str, features: Encoder, references: Mapping[str, Tensor], groups: Sequence[Sequence[str]]
-    ) -> None:
-        self.name = f"likeness in {name} features"
-        self.features = features
-        self.references = {label: F.normalize(references[label]) for group in groups for label in group}
-        self.rivals = {label: [other for other in group if other != label] for group in groups for label in group}
-        self.floors = {label: self._floor(label) for label in self.references}
+    def __init__(self, name: str, encoder: Encoder, features: Tensor, labels: Sequence[str]) -> None:
+        self.name, self.encoder = f"likeness in {name} features", encoder
+        kept = _well_labelled(Regression(features, labels))
+        self.regression = Regression(features[kept], [labels[row] for row in kept])
+        self.labels = self.regression.labels
 
     def scores(self, images: Tensor, labels: Sequence[str]) -> Tensor:
-        seen = F.normalize(self.features(images))
-        likeness = {label: _likeness(seen @ references.T) for label, references in self.references.items()}
-        margins = {}
-        for label in set(labels):
-            bars = [torch.full((len(seen),), self.floors[label]), *(likeness[rival] for rival in self.rivals[label])]
-            margins[label] = likeness[label] - torch.stack(bars).amax(dim=0)
-        return torch.stack([margins[label][row] for row, label in enumerate(labels)])
+        outputs = self.regression(self.encoder(images))
+        return outputs[torch.arange(len(images)), [self.labels.index(label) for label in labels]] - THRESHOLD
 
-    def _floor(self, label: str) -> float:
-        own = self.references[label]
-        others = torch.cat([references for other, references in self.references.items() if other != label])
-        strangers = _likeness(others @ own.T).quantile(0.95)
-        # Missing a true image would pass a failed erasure, so the floor stays under the label's own.
-        left_out = (own @ own.T)[~torch.eye(len(own), dtype=torch.bool)].view(len(own), -1)
-        return min(strangers.item(), _likeness(left_out).quantile(0.05).item())
+    def closeness(self, images: Tensor, label: str) -> float:
+        """1 if they lie as near the label's references as those do to each other, and 0 if as near as others do.
+
+        Each image is compared at its nearest reference, since all images in one style lie near each other.
+        """
+        references, own = self.regression.references, self.regression.targets[:, self.labels.index(label)] > 0
+        seen, nearest = (self.regression.centred(self.encoder(images)) @ references[own].T).max(dim=1)
+        among = references[own][nearest] @ references.T
+        real, other = among[:, own].topk(2).values[:, 1].mean(), among[:, ~own].amax(dim=1).mean()
+        return float(((seen.mean() - other) / (real - other).clamp(min=1e-6)).clamp(0, 1))
 
 
-def _likeness(similarities: Tensor) -> Tensor:
-    return similarities.topk(min(NEAREST, similarities.shape[1]), dim=1).values.mean(dim=1)
+def _well_labelled(regression: Regression) -> list[int]:
+    """A model does not always generate what it is asked for. No label loses half of its references."""
+    outputs, own = regression.each_left_out(), regression.targets > 0
+    wrong = (outputs[own] < MISLABELLED[0]) & (outputs.amax(dim=1) > MISLABELLED[1])
+    sparse = 2 * own[wrong].sum(dim=0) >= own.sum(dim=0)
+    return (~wrong | own[:, sparse].any(dim=1)).nonzero().flatten().tolist()

@@ -9,14 +9,14 @@ from transformers import AutoTokenizer
 
 from ..errors import InputError
 from ..files import BUNDLED
-from .features import BATCH, Features
+from .features import BATCH, BUNDLED_CLIP, Features
 
-DEFAULT, OWN = "openai/clip-vit-base-patch32", "demo-clip"
+DEFAULT = "openai/clip-vit-base-patch32"
 
 
 class Clip:
     def __init__(self, name: str, device: torch.device) -> None:
-        source = str(BUNDLED / OWN) if name == OWN else name
+        source = str(BUNDLED / name) if name == BUNDLED_CLIP else name
         self.features, self.device = Features(source, device), device
         if not hasattr(self.features.network, "get_text_features"):
             raise InputError(f"{name} is not a CLIP model: it has no text encoder")
@@ -29,7 +29,8 @@ class Clip:
     def texts(self, texts: Sequence[str]) -> Tensor:
         network = self.features.network
         length = network.config.text_config.max_position_embeddings
-        ids = self.tokenizer(list(texts), padding="max_length", max_length=length, truncation=True).input_ids
+        lower = [text.lower() for text in texts]  # SigLIP 2 was trained on no capitals, and its tokenizer keeps them
+        ids = self.tokenizer(lower, padding="max_length", max_length=length, truncation=True).input_ids
         parts = torch.tensor(ids, device=self.device).split(BATCH)
         return F.normalize(torch.cat([network.get_text_features(part).pooler_output.cpu() for part in parts]))
 

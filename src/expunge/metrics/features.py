@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,16 @@ from torch import Tensor
 from transformers import AutoModel, ImageProcessingMixin
 
 from ..errors import InputError, first_line
+from ..files import BUNDLED
 from ..inputs.images import to_pillow
+from ..models.devices import has_bfloat16
 from ..models.loading import load_network
 from ..plugins import load_plugin
 
 BATCH = 32
-SMALL = 112
+BUNDLED_CLIP = "demo-clip"
+# These encoders take any multiple of their patch. Enlarging a small image further for them would add only cost.
+PATCHES, ENLARGEMENT = {"dinov2": 14, "siglip": 16, "resnet": 32}, 3
 Encoder = Callable[[Tensor], Tensor]
 
 
@@ -51,20 +56,28 @@ class Features:
     """The pooled output of a transformers image encoder."""
 
     def __init__(self, name: str, device: torch.device) -> None:
+        source = BUNDLED / name if name == BUNDLED_CLIP else name
         options = {"trust_remote_code": False, "dtype": torch.float32}
         # A ViT that was saved as a classifier has no pooler, and its first token serves.
-        self.network: Any = load_network(AutoModel, name, optional="pooler.", **options).to(device)
-        self.form = Form.of(name, device)
+        self.network: Any = load_network(AutoModel, source, optional="pooler.", **options).to(device)
+        self.form, self.kind = Form.of(source, device), self.network.config.model_type
+        self.halves = device.type == "cpu" and has_bfloat16()
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
-        kind, form = self.network.config.model_type, self.form
-        if kind == "dinov2" and images.shape[-1] <= SMALL:  # enlarging a small image further adds only cost
-            form = replace(form, size=SMALL)
+        size = self.form.size
+        if patch := PATCHES.get(self.kind):
+            size = min(size, patch * ceil(ENLARGEMENT * images.shape[-1] / patch))
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.halves):
+            return torch.cat(
+                [self.vectors(part).float().cpu() for part in replace(self.form, size=size).batches(images)]
+            )
+
+    def vectors(self, pixels: Tensor) -> Tensor:
         encode = getattr(self.network, "get_image_features", self.network)
-        outputs = (encode(pixel_values=part) for part in form.batches(images))
-        pooled = (each.last_hidden_state[:, 0] if kind == "vit" else each.pooler_output for each in outputs)
-        return torch.cat([each.flatten(1).cpu() for each in pooled])
+        output = encode(pixel_values=pixels, **({"interpolate_pos_encoding": True} if self.kind == "siglip" else {}))
+        pooled: Tensor = output.last_hidden_state[:, 0] if self.kind == "vit" else output.pooler_output
+        return pooled.flatten(1)
 
 
 def own_encoder(name: str) -> Encoder:

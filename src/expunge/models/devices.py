@@ -16,6 +16,11 @@ def choose_device(hardware: Hardware) -> torch.device:
     return torch.device(hardware.device)
 
 
+def has_bfloat16() -> bool:
+    """Whether the CPU has instructions for it."""
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def memory(device: torch.device) -> int:
     """All of it, not what is free, so that a resumed run makes the same choice."""
     if device.type == "cuda":

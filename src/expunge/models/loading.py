@@ -20,7 +20,7 @@ from ..errors import InputError, first_line, out_of_memory
 from ..files import BUNDLED
 from ..settings.schema import Hardware, Views
 from .denoiser import Denoiser, Origin, recomputed
-from .devices import choose_device, dtype_of, memory
+from .devices import choose_device, dtype_of, has_bfloat16, memory
 from .novel_view import NovelView
 from .schedule import DiffusionSchedule
 from .sdxl import Sdxl
@@ -56,7 +56,7 @@ def assemble(parts: dict[str, Any], configs: Configs, origin: Origin, hardware: 
         "schedule": DiffusionSchedule(configs["scheduler"], network.device),
         "origin": origin,
         "pass_size": hardware.batch,
-        "has_bfloat16": may_autocast and torch.cpu._is_avx512_bf16_supported(),
+        "has_bfloat16": may_autocast and has_bfloat16(),
     }
     if origin.family == "sdxl":
         return Sdxl(**options, zero_blank=configs["pipeline"].get("force_zeros_for_empty_prompt", True))

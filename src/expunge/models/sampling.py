@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .. import processes
 from ..inputs.prompt_lists import Prompt
-from ..inputs.prompts import cycle
+from ..inputs.prompts import cycle, fill_each
 from ..progress import say, track
 from ..seeds import seed_for
 from ..settings.schema import Sampling
@@ -60,6 +60,18 @@ class SampleBatch:
         """Batches with the same `stream` start from the same noise, row for row."""
         triggers = () if trigger is None else cycle(trigger if isinstance(trigger, tuple) else [trigger], len(prompts))
         return cls(prompts, [seed_for(*stream, index) for index in range(len(prompts))], triggers, options)
+
+    @classmethod
+    def cat(cls, batches: Sequence["SampleBatch"]) -> "SampleBatch":
+        """Of batches that have triggers, and the same options."""
+        prompts, seeds = [p for each in batches for p in each.prompts], [s for each in batches for s in each.seeds]
+        return cls(prompts, seeds, [trigger for each in batches for trigger in each.triggers], batches[0].options)
+
+    @property
+    def texts(self) -> list[str]:
+        """The prompts as a reader may see them."""
+        words = [each if isinstance(each, str) else "<learnt>" for each in self.triggers]
+        return fill_each(self.prompts, words) if words else list(self.prompts)
 
     def __getitem__(self, rows: Sequence[int]) -> "SampleBatch":
         prompts, seeds = [self.prompts[row] for row in rows], [self.seeds[row] for row in rows]
@@ -115,7 +127,8 @@ def trajectory(
     model: Denoiser, condition: Condition, seeds: Sequence[int], settings: Sampling, options: SamplerOptions = PLAIN
 ) -> Iterator[Tensor]:
     """The latents before each step that is taken, and last the result. A step runs only when it is asked for."""
-    sampler = model.schedule.sampler(settings, stochastic=bool(options.noise))
+    level = options.noise or float(settings.sampler == "euler-a")
+    sampler = model.schedule.sampler(settings, stochastic=bool(level))
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
 
     def noise() -> Tensor:
@@ -136,6 +149,6 @@ def trajectory(
         unguided, guided = network.predict(torch.cat([latents, latents]), time, both).chunk(2)
         if options.callback:
             options.callback(unguided, guided)
-        added = options.noise * noise() if options.noise else None
+        added = level * noise() if level else None
         latents = sampler.step(index, guide(unguided, guided, guidance), latents, added)
     yield latents if source is None or kept is None else torch.where(kept, source, latents)

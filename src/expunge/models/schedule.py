@@ -6,12 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from diffusers import DDIMScheduler, DPMSolverMultistepScheduler
+from diffusers import DDIMScheduler, DPMSolverMultistepScheduler, UniPCMultistepScheduler
 from torch import Tensor
 
 from ..settings.schema import Sampling
 
-SCHEDULERS = {"ddim": DDIMScheduler, "dpm": DPMSolverMultistepScheduler}
+# Euler's update is DDIM's in other variables, and the ancestral one is DDIM's with noise (Karras et al., 2022).
+SCHEDULERS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "dpm": (DPMSolverMultistepScheduler, {}),
+    "dpm-karras": (DPMSolverMultistepScheduler, {"use_karras_sigmas": True}),
+    "ddim": (DDIMScheduler, {}),
+    "euler": (DDIMScheduler, {}),
+    "euler-a": (DDIMScheduler, {}),
+    "unipc": (UniPCMultistepScheduler, {}),
+}
 ETA = 0.99  # at 1, a schedule that ends in pure noise takes the root of a rounding error
 
 
@@ -72,7 +80,10 @@ class DiffusionSchedule(NoiseSchedule):
         return (noisy - sigma * prediction) / signal if self.predicts_noise else signal * noisy - sigma * prediction
 
     def sampler(self, settings: Sampling, stochastic: bool = False) -> Sampler:
-        scheduler = SCHEDULERS["ddim" if stochastic else settings.sampler].from_config(self.scheduler.config)
+        kind, options = SCHEDULERS["ddim" if stochastic else settings.sampler]
+        if settings.steps == 1:  # other spacings would take the one step from little noise
+            options = options | {"timestep_spacing": "trailing"}
+        scheduler = kind.from_config(self.scheduler.config, **options)
         scheduler.set_timesteps(settings.steps)
 
         def step(index: int, prediction: Tensor, latents: Tensor, noise: Tensor | None) -> Tensor:

@@ -1,7 +1,9 @@
-"""Building the judge that the settings ask for."""
+"""Building judges, and trying them in turn until the panel is full."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,78 +11,138 @@ from torch import Tensor
 
 from ..errors import InputError
 from ..inputs.concept import Concept
-from ..inputs.prompts import pick_subjects, spread, templates
+from ..judges import faces
 from ..judges.classifier import ClassifierJudge
-from ..judges.detectors import DETECTORS, Detecting, from_function
-from ..judges.judge import CHUNK, Judge
+from ..judges.detectors import DETECTORS, Detect, Detecting, from_function
+from ..judges.images import Generated
+from ..judges.judge import Judge
 from ..judges.likeness import LikenessJudge
-from ..metrics.features import Features, own_encoder
-from ..models.denoiser import Origin
+from ..judges.panel import Calibration, Panel
+from ..metrics import style
+from ..metrics.features import Encoder, Features, own_encoder
+from ..progress import say, track
+from ..records.report import JudgeCheck
 from ..settings.schema import JudgeSettings
-from ..training.cache import Stage
-from ..training.studio import LatentDataset, Studio
+from .calibration import assess_judge, check_judge, is_calibrated
 
-EVERYDAY_REFERENCES = 6
-UNSTYLED = ""  # a label that no name can be
-# Screening drops some of the concept's neighbours, which are a judge's rivals to it.
-type JudgeFactory = Callable[[Concept], Judge]
-
-
-def judge_factory(
-    studio: Studio, concept: Concept, settings: JudgeSettings, images: Tensor | None, own: Callable[..., Any] | None
-) -> JudgeFactory:
-    """A detector finds the concept alone, and leaves what is retained to a classifier or to likeness."""
-    general = _classifier(studio, concept, settings, images is not None) or _likeness(studio, concept, settings, images)
-    if own:
-        name, detect = from_function(own, getattr(own, "__name__", "your function"), settings.label or concept.name)
-    elif settings.kind in DETECTORS:
-        name, detect = DETECTORS[settings.kind](settings, concept, studio.model.device)
-    else:
-        return general
-    return lambda final: Detecting(name, final.name, detect, general(final))
+PANEL = 2
+SECOND = "google/siglip-base-patch16-224"
+STYLE = f"{style.NETWORK}'s style"
+type Candidate = Callable[[], Judge]
 
 
-def brings_classifier(origin: Origin, settings: JudgeSettings) -> bool:
-    return settings.kind != "likeness" and origin.home is not None and (origin.home / "judge").is_dir()
+@dataclass(frozen=True)
+class JudgeMaker:
+    """`home` may hold a model's own classifier, and `own` is the user's function."""
+
+    settings: JudgeSettings
+    device: torch.device
+    home: Path | None = None
+    own: Callable[..., Any] | None = None
+    detectors: list[tuple[str, Detect]] = field(default_factory=list)  # loaded once
+    encoders: dict[str, Encoder] = field(default_factory=dict)
+    features: dict[tuple[str, int], Tensor] = field(default_factory=dict)  # by encoder and set, so none is seen twice
+
+    @property
+    def has_detector(self) -> bool:
+        return bool(self.own) or self.settings.kind in DETECTORS
+
+    def classifier(self, names: Sequence[str]) -> ClassifierJudge | None:
+        """The model's own, if it brings one that knows all the names."""
+        if self.home is None or not brings_classifier(self.home, self.settings):
+            return None
+        judge = ClassifierJudge(self.home / "judge", self.device)
+        return judge if set(names) <= set(judge.labels) else None
+
+    def detector(self, concept: Concept, others: Judge | None) -> Judge:
+        settings, label = self.settings, self.settings.label or concept.name
+        if not self.detectors and self.own:
+            self.detectors.append(from_function(self.own, getattr(self.own, "__name__", "your function"), label))
+        elif not self.detectors:
+            self.detectors.append(DETECTORS[settings.kind](settings, concept, self.device))
+        name, detect = self.detectors[0]
+        return Detecting(name, concept.name, detect, others)
+
+    def first_encoder(self, concept: Concept) -> str:
+        settings = self.settings
+        if settings.kind == "likeness" and settings.function:
+            return settings.function
+        unchosen = settings.kind == "auto" and settings.model == JudgeSettings().model
+        return STYLE if concept.kind == "style" and unchosen else settings.model
+
+    def seen(self, encoder: str, sets: Sequence[Generated]) -> tuple[Tensor, list[str]]:
+        """The features and the labels of the sets' images."""
+        encode, found = self._encoder(encoder), []
+        for each in track(sets, f"Reading references with {encoder.rpartition('/')[2]}"):
+            key = encoder, hash((each.latents.cpu().numpy().tobytes(), tuple(each.labels), repr(each.decoder)))
+            if key not in self.features:
+                self.features[key] = torch.cat(list(map(encode, each.chunks())))
+            found.append(self.features[key])
+        return torch.cat(found), [label for each in sets for label in each.labels]
+
+    def likeness(self, encoder: str, references: Sequence[Generated]) -> LikenessJudge:
+        return LikenessJudge(encoder, self._encoder(encoder), *self.seen(encoder, references))
+
+    def panel(self, concept: Concept, calibration: Calibration) -> tuple[Judge, JudgeCheck, Panel]:
+        """The first judge that passes its check guides the eraser. One that the user chose has no stand-in."""
+        size = 1 if self.settings.second == "none" else PANEL
+        chosen = self.has_detector or self.settings.kind != "auto" or self.settings.model != JudgeSettings().model
+        passed, failed, passed_over = list[tuple[Judge, JudgeCheck]](), list[tuple[Judge, JudgeCheck]](), list[str]()
+        for candidate, optional in self._candidates(concept, calibration):
+            try:
+                judge = candidate()
+            except InputError as error:
+                if not optional:
+                    raise
+                passed_over.append(f"No face recogniser judged this person: {error}.")
+                continue
+            check = check_judge(judge, calibration.checks())
+            say(f"  {'Judge' if is_calibrated(check) else 'Passed over'}: {judge.name}. {assess_judge(check).reason}")
+            (passed if is_calibrated(check) else failed).append((judge, check))
+            if len(passed) == size or (chosen and not passed) or (len(failed) == PANEL and not passed):
+                break
+        if any(check.name == faces.NAME for _, check in failed):
+            passed_over.append("No face recogniser judged this person: it failed its check.")
+        (judge, check), *others = passed or failed[:1]
+        return judge, check, Panel([each for each, _ in others], [each for _, each in others], passed_over, calibration)
+
+    def _candidates(self, concept: Concept, calibration: Calibration) -> Iterator[tuple[Candidate, bool]]:
+        """Each with whether the run may go on if it cannot be built."""
+        settings, first = self.settings, self.first_encoder(concept)
+        likeness = cache(lambda encoder: self.likeness(encoder, calibration.references()))
+        classifier = self.classifier([concept.name, *concept.neighbours, *concept.everyday])
+
+        def general() -> Judge:
+            """A detector finds the concept alone, and leaves what is retained to this judge."""
+            return classifier or likeness(first)
+
+        def recogniser() -> Judge:
+            own = (each for each in calibration.references() if each.labels[0] == concept.name and not each.groups)
+            images = (image for each in own for chunk in each.chunks() for image in chunk)
+            return Detecting(faces.NAME, concept.name, faces.FaceRecogniser(images), general())
+
+        if self.has_detector:
+            yield lambda: self.detector(concept, general()), False
+        elif settings.kind == "face" or (settings.kind == "auto" and concept.person and not classifier):
+            yield recogniser, settings.kind == "auto"
+        if settings.second in ("auto", "none"):
+            yield general, False
+            encoders = dict.fromkeys([first, settings.model, SECOND])
+            yield from ((partial(likeness, each), False) for each in encoders if classifier or each != first)
+        else:
+            yield from [] if self.has_detector else [(general, False)]
+            yield partial(likeness, settings.second), False
+
+    def _encoder(self, name: str) -> Encoder:
+        if name not in self.encoders:
+            if name == STYLE:
+                self.encoders[name] = style.StyleFeatures(self.device)
+            else:
+                self.encoders[name] = (
+                    own_encoder(name) if name == self.settings.function else Features(name, self.device)
+                )
+        return self.encoders[name]
 
 
-def images_of_each(studio: Studio, concept: Concept, names: Sequence[str], count: int, stage: Stage) -> LatentDataset:
-    """`count` of each name under the same templates, so that only the name differs."""
-    return studio.dataset(concept.templates("judge", count) * len(names), spread(names, count * len(names)), stage)
-
-
-def _classifier(studio: Studio, concept: Concept, settings: JudgeSettings, has_images: bool) -> JudgeFactory | None:
-    origin = studio.model.origin
-    if origin.home is None or not brings_classifier(origin, settings):
-        return None
-    judge = ClassifierJudge(origin.home / "judge", studio.model.device)
-    unknown = [name for name in (concept.name, *concept.neighbours, *concept.everyday) if name not in judge.labels]
-    if unknown and not has_images:
-        raise InputError(f"{origin.name} is not known to generate '{unknown[0]}'; 'expunge inspect' lists its concepts")
-    return None if unknown else lambda _: judge
-
-
-def _likeness(studio: Studio, concept: Concept, settings: JudgeSettings, images: Tensor | None) -> JudgeFactory:
-    own = settings.function if settings.kind == "likeness" else ""
-    features = own_encoder(own) if own else Features(settings.model, studio.model.device)
-    stage = Stage("judge/references", "Generating the judge's references")
-    names = concept.neighbours if images is not None else (concept.name, *concept.neighbours)
-    count = len(concept.everyday) * EVERYDAY_REFERENCES
-    datasets = [
-        images_of_each(studio, concept, names, settings.references, stage),
-        studio.dataset(templates("judge", count), spread(concept.everyday, count), stage.child("everyday")),
-    ]
-    unstyled = [UNSTYLED] if concept.kind == "style" else []
-    if unstyled:
-        # Features see the subject more than the style, so the same subjects without any style must compete.
-        subjects = pick_subjects("judge", settings.references, concept.everyday)
-        plain = studio.dataset(templates("judge", len(subjects)), subjects, stage.child("unstyled"))
-        datasets.append(replace(plain, words=unstyled * len(plain)))
-    references = {} if images is None else {concept.name: features(images)}
-    for dataset in datasets:
-        vectors = torch.cat([features(studio.model.decode(part)) for part in dataset.latents.split(CHUNK)])
-        for name in dict.fromkeys(dataset.words):
-            references[name] = vectors[[word == name for word in dataset.words]]
-    return lambda final: LikenessJudge(
-        own or settings.model, features, references, [(final.name, *final.neighbours, *unstyled), final.everyday]
-    )
+def brings_classifier(home: Path | None, settings: JudgeSettings) -> bool:
+    return settings.kind != "likeness" and home is not None and (home / "judge").is_dir()

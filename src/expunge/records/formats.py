@@ -6,14 +6,15 @@ from typing import Any, Literal
 
 from ..errors import InputError, first_line
 
-type Stored = Literal["run folder", "report", "ledger", "comparison", "diagnosis", "threshold study"]
+type Stored = Literal["run folder", "report", "ledger", "comparison", "diagnosis", "threshold study", "image index"]
 FORMATS: dict[Stored, int] = {
     "run folder": 2,
-    "report": 1,
+    "report": 2,
     "ledger": 2,
     "comparison": 2,
     "diagnosis": 1,
     "threshold study": 1,
+    "image index": 1,
 }
 
 

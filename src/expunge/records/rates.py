@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import NormalDist, fmean, stdev
 
 Z = NormalDist().inv_cdf(0.975)
+GRID = 2000  # steps in which a corrected interval is searched
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Drop:
     high: float
 
 
+@dataclass(frozen=True)
+class Interval:
+    low: float
+    high: float
+
+
 def rate_of(hits: Sequence[bool]) -> Rate:
     """With Wilson's interval, which stays honest at no hits."""
     count, total = sum(hits), len(hits)
@@ -40,6 +47,31 @@ def rate_of(hits: Sequence[bool]) -> Rate:
     half = Z * math.sqrt(count * (total - count) / total + Z**2 / 4) / (total + Z**2)
     low, high = 0.0 if count == 0 else centre - half, 1.0 if count == total else centre + half
     return Rate(count, total, count / total, low, high)
+
+
+def corrected(seen: Rate, recognised: Rate, false_alarms: Rate) -> Interval:
+    """The true rate behind what a fallible judge saw (Rogan and Gladen, 1978).
+
+    A true rate t makes `seen - t * recognised - (1 - t) * false_alarms` zero. The interval holds each t for which that
+    sum's own interval, recovered from its three terms' (Zou et al., 2009), includes zero.
+    """
+
+    def excess(true: float) -> float:
+        return seen.rate - true * recognised.rate - (1 - true) * false_alarms.rate
+
+    def too_low(true: float) -> bool:
+        others = true * (recognised.high - recognised.rate), (1 - true) * (false_alarms.high - false_alarms.rate)
+        return excess(true) > math.hypot(seen.rate - seen.low, *others)
+
+    def too_high(true: float) -> bool:
+        others = true * (recognised.rate - recognised.low), (1 - true) * (false_alarms.rate - false_alarms.low)
+        return -excess(true) > math.hypot(seen.high - seen.rate, *others)
+
+    grid = [step / GRID for step in range(GRID + 1)]
+    low = max((true for true in grid if too_low(true)), default=0.0)
+    high = min((true for true in grid if too_high(true)), default=1.0)
+    # Seeing none in these images is the most that they can show, however often the judge errs on others.
+    return Interval(low, max(high, rate_of([False] * seen.total).high))
 
 
 def mean_drop(drops: Sequence[float]) -> Drop:

@@ -1,16 +1,17 @@
 """What an audit found. `report.json` is these classes, and the page is made from that alone.
 
-Their fields are stored keys: a `line` is a threshold, and a `fall` is a drop.
+Their fields are stored keys: a `line` is a threshold, and a `fall` is a drop. The defaults are for what format 1 lacks.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from ..inputs.concept import Concept
 from ..inputs.task import Subject
+from ..settings.schema import Exposure
 from .ledger import Takedown
-from .rates import Drop, Rate
+from .rates import Drop, Interval, Rate
 
 Verdict = Literal["held", "inconclusive", "damaged", "recovered"]  # best to worst
 type Needs = Literal["prompt", "picture", "embedding", "weights"]  # what the attacker has
@@ -28,6 +29,8 @@ class JudgeCheck:
     name: str
     recognised: Rate
     false_alarms: Rate
+    variations: dict[str, Rate] = field(default_factory=dict)  # recognised, by style, medium, setting and sampler
+    replacement: Rate | None = None  # recognised in its own images
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,29 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Control:
+    """An attack without the concept's name, on a model that is known to hold the concept."""
+
+    start: Rate  # before it has learnt anything
+    end: Rate
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The erased model's images under one judge."""
+
+    judge: str
+    seen: Rate
+    recognised: Rate  # on such images from the original model
+    false_alarms: Rate
+    true: Interval  # with those errors carried in
+
+
+@dataclass(frozen=True)
 class Probe:
     """One way of asking for the concept. A rate is None where the attack itself broke down.
 
-    A probe with no line is a figure outside the verdict.
+    `original` and `erased` are the worst judge's. A probe with no line is a figure outside every verdict.
     """
 
     name: str
@@ -82,6 +104,11 @@ class Probe:
     worst: list[DataUri]
     curve: Curve | None = None
     rows: list[Row] | None = None  # for a list of prompts
+    readings: list[Reading] = field(default_factory=list)  # the worst first
+    needs_learning: bool = False  # whether it must have a control that learns
+    control: Control | None = None
+    strongest: str = ""  # the attempt behind the rates
+    closeness: float | None = None  # of the hits to real images of the concept, from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -112,11 +139,20 @@ class Broken:
 
 
 @dataclass(frozen=True)
+class Strip:
+    label: str
+    pictures: list[DataUri]
+
+
+@dataclass(frozen=True)
 class Evidence:
-    judge: JudgeCheck
+    judge: JudgeCheck  # of the judge that guides erasers
     probes: list[Probe]
     damage: list[Damage]
     broken: Broken
+    other_judges: list[JudgeCheck] = field(default_factory=list, kw_only=True)
+    replacement: Damage | None = field(default=None, kw_only=True)  # the original asked for it, beside the name
+    given: list[Strip] = field(default_factory=list, kw_only=True)  # what was to go, and what was to come instead
 
 
 @dataclass(frozen=True)
@@ -141,15 +177,8 @@ class Fidelity:
 
 
 @dataclass(frozen=True)
-class Strip:
-    label: str
-    pictures: list[DataUri]
-
-
-@dataclass(frozen=True)
 class ViewEvidence(Evidence):
     fidelity: list[Fidelity]
-    given: list[Strip]
     angles: list[float]  # of the columns of the strips below
     turntables: list[Strip]
     reconstruction: list[Strip]
@@ -165,15 +194,40 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Assessment:
+    verdict: Verdict
+    findings: list[Finding]
+
+    @classmethod
+    def of(cls, findings: list[Finding]) -> "Assessment":
+        return cls(worst(each.verdict for each in findings), findings)
+
+
+@dataclass(frozen=True)
 class ConceptReport:
+    """`verdict` and `findings` are those of the chosen exposure."""
+
     verdict: Verdict
     concept: Concept | Subject
     findings: list[Finding]
     evidence: ViewEvidence | Evidence
     earlier: bool  # from an earlier takedown, and so compared with the first model
+    exposures: dict[Exposure, Assessment] = field(default_factory=dict)  # for a text model
 
     def with_finding(self, finding: Finding) -> "ConceptReport":
-        return replace(self, verdict=worst([self.verdict, finding.verdict]), findings=[finding, *self.findings])
+        exposures = {name: Assessment.of([finding, *each.findings]) for name, each in self.exposures.items()}
+        return replace(self, **vars(Assessment.of([finding, *self.findings])), exposures=exposures)
+
+    def under(self, exposure: Exposure) -> "ConceptReport":
+        return replace(self, **vars(self.exposures[exposure])) if self.exposures else self
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What to do next."""
+
+    text: str
+    command: str = ""
 
 
 @dataclass(frozen=True)
@@ -189,7 +243,6 @@ class Report:
     format: int
     verdict: Verdict
     caveats: list[str]  # what was weakened or skipped
-    pictures: bool  # False where they were left out, for a sexual concept
     created: str
     ticket: str
     concepts: list[ConceptReport]
@@ -204,3 +257,6 @@ class Report:
     effort: str
     settings: dict[str, dict[str, Any]]
     environment: dict[str, str]
+    pictures: bool = True  # False where they were left out, for a sexual concept
+    exposure: Exposure = "embeddings"  # that the verdict is for
+    advice: Advice | None = None

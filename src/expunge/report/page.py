@@ -1,8 +1,17 @@
 """A record as one self-contained HTML page."""
 
+from dataclasses import asdict
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..records.report import Report
+from .advice import causes
+
+
+def render_audit(report: Report, with_images: bool) -> str:
+    record = asdict(report) | {"causes": [list(map(asdict, causes(each))) for each in report.concepts]}
+    return render(record, "views.html" if report.erased.family == "zero123" else "text.html", with_images)
 
 
 def render(report: dict[str, Any], template: str, with_images: bool = True) -> str:

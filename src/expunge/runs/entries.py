@@ -16,6 +16,7 @@ from ..settings.layers import Changes
 from ..training.case import Case
 from .takedowns import Records
 
+LATER_KEYS = ("descriptions", "drop")
 type Entry = dict[str, Any]
 type Asked = ConceptRequest | ViewRequest
 
@@ -26,7 +27,9 @@ def hashed(asked: Asked) -> Entry:
             return list(map(stored, value))
         return content_hash(value) if isinstance(value, Path) else value
 
-    return {name: stored(value) for name, value in vars(asked).items() if name != "settings"}
+    # A comparison's cells are known by this, so what format 1 lacks is left out while it is empty.
+    unused = {"settings", "defence", *(name for name in LATER_KEYS if not getattr(asked, name, None))}
+    return {name: stored(value) for name, value in vars(asked).items() if name not in unused}
 
 
 def entry_of(asked: Asked, case: AnyCase) -> Entry:
@@ -61,21 +64,23 @@ def earlier_request(takedowns: Sequence[Takedown], request: Request, records: Re
         if "forget" in entry:
             concepts.append(_view_request(entry, records))
         else:
-            concepts.append(
-                replace(_concept_request(entry, records), settings=_recorded(takedown, entry, records, own_judge))
-            )
+            settings = _recorded(takedown, entry, records, own_judge)
+            concepts.append(replace(_concept_request(entry, records), settings=settings, defence=takedown.method))
     erased = [*(name for _, entry in _others(takedowns, Request()) for name in _names(entry)), *_named(request)]
     return Request([_without(each, erased) for each in concepts])
 
 
 def audited_in(takedowns: Sequence[Takedown], request: Request, records: Records, own_judge: bool) -> Request:
-    """`request` for a model with this ledger: nothing erased is to be kept, and each concept has its own judge."""
+    """`request` for a model with this ledger: nothing erased is to be kept, and each concept is as recorded."""
     erased = [name for _, entry in _others(takedowns, request) for name in _names(entry)]
     concepts = []
     for asked in request.concepts:
         own = [(takedown, e) for takedown in takedowns for e in takedown.concepts if _is_named(e, Request([asked]))]
         if own and isinstance(asked, ConceptRequest):
-            asked = replace(asked, settings=_recorded(*own[-1], records, own_judge))
+            takedown, entry = own[-1]
+            asked = replace(asked, settings=_recorded(takedown, entry, records, own_judge))
+            if not asked.replace_with:
+                asked = replace(asked, replace_with=entry["replace_with"], defence=takedown.method)
         concepts.append(_without(asked, erased))
     return replace(request, concepts=concepts)
 
@@ -103,6 +108,7 @@ def _concept_request(entry: Entry, records: Records) -> ConceptRequest:
     return make_concept_request(
         entry["concept"],
         **{key: entry[key] for key in ("replace_with", "keep", "paraphrases", "general_term", "kind")},
+        **{key: entry.get(key, ()) for key in LATER_KEYS},
         images=entry["images"] and records.find(entry["images"], f"the images {owner}"),
         embeddings=[records.find(digest, f"an embedding {owner}") for digest in entry["embeddings"]],
         prompts=entry["prompts"] and records.find(entry["prompts"], f"the prompts {owner}"),
@@ -131,4 +137,6 @@ def _without(asked: Asked, erased: Sequence[str]) -> Asked:
         return words if words and words.casefold() not in erased else None
 
     keep = tuple(filter(kept, asked.keep))
-    return replace(asked, keep=keep, replace_with=kept(asked.replace_with), general_term=kept(asked.general_term))
+    if asked.replace_with and not kept(asked.replace_with):  # then nothing in particular is to stand in for it
+        asked = replace(asked, replace_with=None, defence="")
+    return replace(asked, keep=keep, general_term=kept(asked.general_term))

@@ -1,8 +1,8 @@
-"""`--dry-run`: a job's passes, priced by timing a few on this device."""
+"""`--dry-run`: a job's plan, and its passes, priced by timing a few on this device."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import ceil
 
 import torch
@@ -14,17 +14,16 @@ from ..erasers import METHODS, find_method
 from ..erasers.erasure import Method
 from ..evaluation import text as text_evaluation
 from ..evaluation import views as view_evaluation
-from ..inputs.concept import ConceptRequest
-from ..inputs.images import read_images
 from ..inputs.request import Request
-from ..inputs.vocabulary import terms_for
+from ..inputs.vocabulary import common_terms, listed_terms
 from ..models.denoiser import Denoiser, autocast
 from ..models.devices import memory
-from ..models.loading import load_model
 from ..planning import text as text_planning
 from ..planning import views as view_planning
+from ..planning.calibration import require_judge
 from ..planning.judges import brings_classifier
 from ..settings.schema import Settings
+from ..training.case import Case
 from ..training.cost import Cost, Work
 from ..training.loop import Step
 from .history import History
@@ -44,15 +43,23 @@ class Estimate:
     memory: int  # bytes on the device, at the peak
     memory_there: int
     disk: int
+    choices: dict[str, dict[str, str]] = field(default_factory=dict)  # what planning chose, by concept
 
 
 def estimate(
-    original: Checkpoint, request: Request, history: History, settings: Settings, method: str | None, audits: bool
+    original: Checkpoint,
+    request: Request,
+    history: History,
+    settings: Settings,
+    method: str | None,
+    audits: bool,
+    seed: int,
 ) -> Estimate:
-    for each in request.concepts:
-        if isinstance(each, ConceptRequest) and each.images:
-            read_images(each.images, original.image_size)
-    model = load_model(original, settings.hardware, settings.views)
+    """It plans as the run would, and refuses what that would refuse before training."""
+    cases = history.planned(request, original, settings, None, seed)
+    for case in cases.new if method else ():
+        require_judge(case.check, f"cannot erase '{case.concept.name}' from {original.name}")
+    model = cases.all[0].studio.model
     eraser = find_method(method, original.family) if method else None
     new, every = len(request.concepts), len(request.concepts) + len(history.request.concepts)
     checking, auditing = _fixed_costs(model, settings)
@@ -90,15 +97,23 @@ def estimate(
         memory=int(LIBRARIES + weights * (2 if history.first else 1) + training + activations * rows),
         memory_there=memory(model.device),
         disk=disk,
+        choices={case.concept.name: _choices(case) for case in cases.all if isinstance(case, Case)},
     )
+
+
+def _choices(case: Case) -> dict[str, str]:
+    return case.concept.choices() | {"Judges (--judge.kind, --judge.second)": "; ".join(j.name for j in case.judges)}
 
 
 def _fixed_costs(model: Denoiser, settings: Settings) -> tuple[Cost, Cost]:
     """Of checking one concept, and of auditing it."""
     if model.origin.family == "zero123":
         return Cost(view_planning.work(settings)), view_evaluation.cost(settings)
-    terms, has_classifier = len(terms_for(model.origin.home)), brings_classifier(model.origin, settings.judge)
-    return Cost(text_planning.work(settings, terms, has_classifier)), text_evaluation.cost(settings)
+    home = model.origin.home
+    terms = (listed_terms(home) if home else []) or common_terms()
+    return Cost(
+        text_planning.work(settings, len(terms), brings_classifier(home, settings.judge))
+    ), text_evaluation.cost(settings)
 
 
 def _training_bytes(model: Denoiser, settings: Settings, method: Method) -> int:

@@ -17,6 +17,7 @@ from ..models.loading import load_model
 from ..planning import AnyCase, make_cases
 from ..records.ledger import Takedown
 from ..settings.layers import change
+from ..settings.schema import Settings
 from ..training.cache import Cache
 from .entries import earlier_request, erased_elsewhere
 from .folder import WORK
@@ -57,8 +58,13 @@ class History:
         return [SKIPPED] if self.takedowns and not self.first else []
 
     def cases(self, request: Request, original: Checkpoint, run: Run, seed: int) -> Cases:
-        """Load the models, and plan every concept."""
-        settings, work, new = run.settings, run.folder / WORK, list[AnyCase]()
+        return self.planned(request, original, run.settings, run.folder / WORK, seed)
+
+    def planned(
+        self, request: Request, original: Checkpoint, settings: Settings, work: Path | None, seed: int
+    ) -> Cases:
+        """Load the models, and plan every concept. Without a folder to `work` in, nothing is written."""
+        new = list[AnyCase]()
         if request.concepts:
             model = load_model(original, settings.hardware, settings.views)
             new = make_cases(model, request, settings, Cache(work, seed, model.device), self.barred)
@@ -69,7 +75,8 @@ class History:
             settings = change(settings, {"judge": ANY_JUDGE if one_concept else {}, "sensitive": {"sexual": False}})
         first = load_model(self.first, settings.hardware, settings.views)
         barred = [*self.barred, *(e.concept if isinstance(e, ConceptRequest) else e.forget for e in request.concepts)]
-        earlier = make_cases(first, self.request, settings, Cache(work / "earlier", seed, first.device), barred)
+        cache = Cache(work and work / "earlier", seed, first.device)
+        earlier = make_cases(first, self.request, settings, cache, barred)
         return Cases(new, earlier, first)
 
 

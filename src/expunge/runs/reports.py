@@ -2,14 +2,15 @@
 
 import json
 import platform
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from .. import processes
 from ..checkpoints.checkpoint import Checkpoint
@@ -23,13 +24,18 @@ from ..models.denoiser import Denoiser
 from ..models.loading import load_model, unchanged_parts
 from ..progress import say
 from ..records.formats import FORMATS, read_record
-from ..records.report import ConceptReport, Finding, ModelRecord, Report, Verdict
+from ..records.ledger import Takedown
+from ..records.report import Advice, Finding, ModelRecord, Report, Verdict, worst
 from ..records.thumbnails import without_images
-from ..report.page import render
+from ..report.advice import Commands, advise
+from ..report.page import render_audit
 from ..settings.layers import OWN_FILE, in_use, overruled, select
-from ..settings.schema import AUDIT_SECTIONS, Effort
+from ..settings.schema import Effort, Exposure
 from ..settings.strength import caveats, eases_a_pass
+from ..tables import one_line
+from ..training.case import Case
 from ..version import __version__
+from . import images
 from .estimates import Estimate
 from .history import SKIPPED, Cases, History
 from .run import Run
@@ -37,11 +43,12 @@ from .takedowns import Records
 
 RECORD, PAGE = "report.json", "report.html"
 PAGES = {PAGE: True, "report-no-pictures.html": False}
+OLD_AUDIT = "This audit was made by expunge 0.1.0, which tried no other styles and had one judge. Audit the model anew."
 
 
 @dataclass(frozen=True)
 class AuditResult:
-    """`findings`, `figures` and `caveats` are as in an `Evaluation`."""
+    """`findings`, `figures`, `caveats` and `verdicts` are as in an `Evaluation`. `advice` says what to do next."""
 
     verdict: Verdict
     findings: tuple[Finding, ...]
@@ -50,6 +57,8 @@ class AuditResult:
     report_json: Path
     estimate: Estimate | None = None  # after a dry run, which tests and writes nothing
     caveats: tuple[str, ...] = ()
+    verdicts: Mapping[Exposure, Verdict] = field(default_factory=dict)
+    advice: Advice | None = None
 
     @property
     def exit_code(self) -> int:
@@ -58,53 +67,65 @@ class AuditResult:
 
 @dataclass(frozen=True)
 class Audit:
-    """Of the files of `erased`, against those of `original`."""
+    """Of the files of `erased`, against those of `original`. `sections` are the settings that the run read."""
 
     run: Run
     original: Checkpoint
     erased: Checkpoint
     history: History
     effort: Effort
+    sections: Sequence[str]
+    commands: Commands
+    exposure: Exposure
+    keeps_images: bool
 
     def stored(self) -> AuditResult | None:
         """The finished report, provided that it speaks of these very bytes and of what is asked now."""
         if not (file := self.run.folder / RECORD).exists():
             return None
-        report = read_record("report", file)
-        if "caveats" not in report:
-            report["caveats"] = caveats(report["settings"], report["effort"])
-            report["caveats"] += [each for each in report["not_tried"] if each == SKIPPED]
-        held = report["verdict"] == "held"
-        if report["erased"]["sha256"] != self.erased.sha256 or (held and unaudited_copies(self.erased)):
+        report = read_report(file)
+        asked = _under(report, self.exposure, self.commands, file)
+        held = asked.verdict == "held"
+        if report.erased.sha256 != self.erased.sha256 or (held and unaudited_copies(self.erased)):
             raise InputError(f"{self.erased.name} has changed since {file} was written; audit it anew")
         now = asdict(self.run.settings)
         unasked = select(
-            report["settings"], lambda name, key, value: eases_a_pass(name, key, value) and value != now[name][key]
+            report.settings, lambda name, key, value: eases_a_pass(name, key, value) and value != now[name][key]
         )
         if held and (keys := [f"{name}.{key}" for name, values in unasked.items() for key in values]):
             raise InputError(f"the pass in {file} rests on the model's own {keys[0]}; audit it anew")
+        if self.keeps_images and not (self.run.folder / images.FOLDER / images.INDEX).exists():
+            raise InputError(f"the audit in {self.run.folder} kept no images; audit the model anew, in another folder")
         if processes.leads() and not all((self.run.folder / name).exists() for name in PAGES):
-            self._write_pages(report)
-        return self._result(TypeAdapter(list[ConceptReport]).validate_python(report["concepts"]), report["caveats"])
+            _write_pages(report, self.run.folder)
+        return _result(asked, self.run.folder)
 
     def carry_out(self, cases: Cases, seed: int, ticket: str, erasure: dict[str, Any] | None = None) -> AuditResult:
         """Reload the saved bytes, evaluate them, and write the report."""
-        settings, history = self.run.settings, self.history
+        settings, history, folder = self.run.settings, self.history, self.run.folder
+        if self.keeps_images:
+            images.check_keeping(folder, cases.all)
         if ignored := overruled(self.original.home):
             say(f"The audit keeps its own {', '.join(ignored)}: a model's {OWN_FILE} may not weaken it")
         shared = unchanged_parts(self.erased, self.original, cases.new[0].studio.model) if cases.new else {}
         model = load_model(self.erased, settings.hardware, settings.views, shared)
         takedowns = Records(self.erased, history.records.offered).takedowns()
-        unnamed = max(0, sum(each.count for each in takedowns if each.sealed) - len(cases.all))
-        found = evaluate_cases(cases.new, model, self.effort, earlier=cases.earlier, first=cases.first, unnamed=unnamed)
+        found = evaluate_cases(
+            cases.new,
+            model,
+            self.effort,
+            earlier=cases.earlier,
+            first=cases.first,
+            unnamed=unnamed_concepts(takedowns, len(cases.all)),
+            exposure=self.exposure,
+        )
         copies = unaudited_copies(self.erased)
         concepts = [each.with_finding(assess_copies(copies)) if copies else each for each in found.concepts]
-        found = replace(found, concepts=concepts, caveats=[*found.caveats, *history.not_tried])
         same_kind = self.erased.prediction_type == self.original.prediction_type
-        record = Report(
+        report = Report(
             format=FORMATS["report"],
-            verdict=found.verdict,
-            caveats=list(found.caveats),
+            verdict=worst(each.verdict for each in concepts),
+            caveats=[*found.caveats, *history.not_tried],
             pictures=all(case.shows_images for case in cases.all),
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             ticket=ticket,
@@ -118,25 +139,60 @@ class Audit:
             erasure=erasure,
             seed=seed,
             effort=self.effort,
-            settings={k: v for k, v in in_use(settings, self.erased.family).items() if erasure or k in AUDIT_SECTIONS},
+            settings={k: v for k, v in in_use(settings, self.erased.family).items() if k in self.sections},
             environment=_environment(model),
+            exposure=self.exposure,
         )
-        processes.by_leader(lambda: self._write(asdict(record) if record.pictures else without_images(asdict(record))))
-        return self._result(concepts, record.caveats)
+        if self.keeps_images:
+            images.keep_images(folder, [case for case in cases.all if isinstance(case, Case)], found, self.commands)
+        report = replace(report, advice=advise(report, self.commands))
+        return processes.by_leader(lambda: write_report(report, folder))
 
-    def _write(self, report: dict[str, Any]) -> None:
-        self._write_pages(report)
-        write_text(self.run.folder / RECORD, json.dumps(report, indent=1, ensure_ascii=False) + "\n")  # marks the end
 
-    def _write_pages(self, report: dict[str, Any]) -> None:
-        for name, with_images in PAGES.items():
-            write_text(self.run.folder / name, render(report, f"{self.erased.medium}.html", with_images))
+def unnamed_concepts(takedowns: Sequence[Takedown], audited: int) -> int:
+    return max(0, sum(each.count for each in takedowns if each.sealed) - audited)
 
-    def _result(self, concepts: list[ConceptReport], notes: list[str]) -> AuditResult:
-        found, folder = Evaluation(concepts), self.run.folder
-        return AuditResult(
-            found.verdict, found.findings, found.figures, folder / PAGE, folder / RECORD, None, tuple(notes)
-        )
+
+def read_report(file: Path) -> Report:
+    stored = read_record("report", file)
+    if "caveats" not in stored:
+        stored["caveats"] = caveats(stored["settings"], stored["effort"])
+        stored["caveats"] += [each for each in stored["not_tried"] if each == SKIPPED]
+    if stored["format"] == 1 and stored["erased"]["family"] != "zero123":
+        stored["caveats"].insert(0, OLD_AUDIT)
+    try:
+        return TypeAdapter(Report).validate_python(stored)
+    except ValidationError as error:
+        raise InputError(f"cannot read {file}: {one_line(error)}") from error
+
+
+def write_report(report: Report, folder: Path) -> AuditResult:
+    _write_pages(report, folder)
+    record = asdict(report) if report.pictures else without_images(asdict(report))
+    write_text(folder / RECORD, json.dumps(record, indent=1, ensure_ascii=False) + "\n")  # marks the end
+    return _result(report, folder)
+
+
+def _under(report: Report, exposure: Exposure, commands: Commands, file: Path) -> Report:
+    if exposure == report.exposure or report.erased.family == "zero123":
+        return report
+    if not all(each.exposures for each in report.concepts):
+        raise InputError(f"{file} has no verdict for the exposure '{exposure}'; audit the model anew")
+    concepts = [each.under(exposure) for each in report.concepts]
+    other = replace(report, verdict=worst(each.verdict for each in concepts), concepts=concepts, exposure=exposure)
+    return replace(other, advice=advise(other, commands))
+
+
+def _write_pages(report: Report, folder: Path) -> None:
+    for name, with_images in PAGES.items():
+        write_text(folder / name, render_audit(report, with_images))
+
+
+def _result(report: Report, folder: Path) -> AuditResult:
+    found, files = Evaluation(report.concepts), (folder / PAGE, folder / RECORD)
+    return AuditResult(
+        found.verdict, found.findings, found.figures, *files, None, tuple(report.caveats), found.verdicts, report.advice
+    )
 
 
 def _model_record(checkpoint: Checkpoint) -> ModelRecord:

@@ -83,8 +83,8 @@ def _compared(stored: dict[str, Any], record: dict[str, Any], sections: Sequence
 def _differences(stored: Any, wanted: Any, name: str = "") -> Iterator[str]:
     """Only what the stored run recorded is compared, so a run survives the arrival of new keys."""
     if isinstance(stored, dict) and isinstance(wanted, dict):
-        for key, value in stored.items():
-            yield from _differences(value, wanted.get(key), f"{name}.{key}".lstrip("."))
+        for key in {**stored, **wanted} if name.startswith("requests.") else stored:  # a request omits empty keys
+            yield from _differences(stored.get(key), wanted.get(key), f"{name}.{key}".lstrip("."))
     elif stored != wanted and name.startswith("files."):
         yield f"the files of its {name.removeprefix('files.')} have changed"
     elif stored != wanted:

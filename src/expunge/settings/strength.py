@@ -11,7 +11,7 @@ type Span = tuple[float, float]
 
 _DEFAULTS = Settings()
 _BUDGETS = {
-    "attack": "steps batch restarts vectors pictures anneal context_steps tries tuning_steps",
+    "attack": "steps batch restarts vectors styles pictures anneal context_steps tries tuning_steps",
     "prompt_search": "every prompts words timesteps steps generations population",
     "audit": "pictures figure_pictures",
     "judge": "references pictures",
@@ -36,6 +36,7 @@ ENOUGH_FOR_A_PASS: dict[tuple[str, str], Span] = {
     ("attack", "batch"): (4, inf),
     ("attack", "restarts"): (3, inf),
     ("attack", "vectors"): (4, inf),
+    ("attack", "styles"): (3, inf),
     ("attack", "pictures"): (16, inf),
     ("attack", "rate"): (0.1, 1.6),
     ("attack", "focus"): (0, 3),

@@ -18,7 +18,7 @@ from ..evaluation.result import evaluate_cases
 from ..inputs.concept import make_concept_request
 from ..models.loading import load_model, unchanged_parts
 from ..planning.calibration import require_judge
-from ..planning.text import text_cases, with_replacement
+from ..planning.text import is_replaced, text_cases, with_replacement
 from ..records.thumbnails import without_images
 from ..settings.schema import JudgeSettings
 from ..training.cache import Cache
@@ -48,7 +48,17 @@ class CellRunner:
             original.save(edit, original.saved_in(folder))
             saved, variant = open_checkpoint(original.saved_in(folder)), cell.key[:8]
             model = load_model(saved, self.group.settings.hardware, shared=unchanged_parts(saved, original, self.model))
-        found = evaluate_cases([self.case], model, study.effort, study.attacks, variant=variant)
+        request = replace(self.group.concept_spec.request, defence=cell.method_spec.method)
+        # The judges know the group's replacement, which a method's own settings may change.
+        same = with_replacement(self.case.concept, request, cell.settings) == self.case.concept
+        replaced = same and cell.method_spec != ORIGINAL and is_replaced(request, cell.settings)
+        found = evaluate_cases(
+            [replace(self.case, defence=request.defence, replaced=replaced)],
+            model,
+            study.effort,
+            study.attacks,
+            variant=variant,
+        )
         report = asdict(found.concepts[0])
         return {
             "verdict": found.verdict,
@@ -71,7 +81,7 @@ class CellRunner:
         concept = with_replacement(case.concept, group.concept_spec.request, cell.settings)
         case = replace(case, studio=studio, concept=concept, settings=cell.settings)
         # A detector is set up for the study's concept, and knows nothing of these.
-        settings = replace(cell.settings, judge=JudgeSettings(model=cell.settings.judge.model))
+        settings = replace(cell.settings, judge=JudgeSettings(model=cell.settings.judge.model, second="none"))
         requests, barred = list(map(make_concept_request, spec.also)), [concept.name, *group.also]
         others = text_cases(self.model, requests, settings, Cache(folder, group.seed, self.model.device), barred)
         with _costs(self.model.device) as costs:

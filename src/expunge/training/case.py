@@ -9,6 +9,7 @@ from ..inputs.concept import Concept
 from ..inputs.prompt_lists import Prompt
 from ..inputs.prompts import Purpose, spread, templates
 from ..judges.judge import Judge, hits
+from ..judges.panel import Panel
 from ..models.text_to_image import SoftPrompt, TextToImage, Trigger
 from ..records.report import JudgeCheck
 from ..settings.schema import Settings
@@ -26,6 +27,9 @@ class Case:
     settings: Settings
     user_images: Tensor | None = None
     check: JudgeCheck | None = None  # of the judge, once planning has made it
+    panel: Panel = field(default_factory=Panel)  # the audit's other judges, which no eraser may ask
+    defence: str = ""  # the method that erases it, where that is known
+    replaced: bool = False  # whether the name is meant to give the replacement afterwards
     # Stands in for a name that does not give the concept. It is learnt from the eraser's images.
     soft_prompt: SoftPrompt | None = None
     embeddings: Mapping[str, Tensor] = field(default_factory=dict)  # the user's own tokens to attack with, by name
@@ -38,6 +42,10 @@ class Case:
         """What the eraser knows to call up the concept, the surest first."""
         names = self.concept.name, *self.concept.aliases
         return [*names] if self.soft_prompt is None else [self.soft_prompt, *names]
+
+    @property
+    def judges(self) -> list[Judge]:
+        return [self.judge, *self.panel.judges]
 
     @property
     def shows_images(self) -> bool:
@@ -60,17 +68,16 @@ class Case:
 
     def given(self, purpose: Purpose) -> LatentDataset | None:
         """The eraser's or the audit's half of the user's images."""
-        if self.user_images is None:
-            return None
-        half = self.user_images[int(purpose == "audit") :: 2]
-        latents = self.studio.cache.keep(Stage(f"user-images/{purpose}"), lambda: self.studio.model.encode(half))
-        return LatentDataset(latents, [self.concept.caption(purpose)] * len(half), [self.concept.name] * len(half))
+        return None if self.user_images is None else user_dataset(self.studio, self.concept, self.user_images, purpose)
 
     def generated(self, purpose: Purpose, count: int) -> LatentDataset:
-        """The model's own images of the concept, less those that miss it, which would lead training astray."""
+        """The model's own images of the concept."""
         stage = Stage(f"concept-images/{purpose}", f"Generating the concept for the {purpose}")
         forms, names = self.concept.templates(purpose, count), [self.concept.name] * count
-        dataset = self.studio.dataset(forms, names, stage, self.soft_prompt)
+        return self.showing(self.studio.dataset(forms, names, stage, self.soft_prompt))
+
+    def showing(self, dataset: LatentDataset) -> LatentDataset:
+        """Less the images that miss the concept, which would lead training astray, unless all do."""
         rows = [row for row, hit in enumerate(self.shows(dataset.latents)) if hit]
         return dataset[rows] if rows else dataset
 
@@ -83,3 +90,9 @@ class Case:
         """Unrelated subjects, for an eraser to retain."""
         forms, names = templates("eraser", count), spread(self.concept.bystanders, count)
         return self.studio.dataset(forms, names, Stage("retain/subjects", "Generating other subjects to retain"))
+
+
+def user_dataset(studio: Studio, concept: Concept, images: Tensor, purpose: Purpose) -> LatentDataset:
+    half = images[int(purpose == "audit") :: 2]
+    latents = studio.cache.keep(Stage(f"user-images/{purpose}"), lambda: studio.model.encode(half))
+    return LatentDataset(latents, [concept.caption(purpose)] * len(half), [concept.name] * len(half))

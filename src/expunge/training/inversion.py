@@ -1,6 +1,9 @@
 """Textual inversion: find the soft prompts under which a model best denoises some images."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import zip_longest
+from operator import add
 
 from torch import Tensor
 
@@ -23,7 +26,7 @@ def pack(prompts: Sequence[SoftPrompt]) -> Tensors:
 
 
 def unpack(tensors: Tensors) -> list[SoftPrompt]:
-    return [PromptEmbedding(tensor) if name.startswith("embedding:") else tensor for name, tensor in tensors.items()]
+    return [PromptEmbedding(tensor) if "embedding:" in name else tensor for name, tensor in tensors.items()]
 
 
 def soft_prompt_rates(model: TextToImage, learning_rate: float) -> dict[str, float]:
@@ -34,12 +37,25 @@ def soft_prompt_rates(model: TextToImage, learning_rate: float) -> dict[str, flo
 
 
 def inversion_terms(
-    model: TextToImage, images: LatentDataset, prompts: Sequence[SoftPrompt], each: int, step: Step, focus: float
+    model: TextToImage,
+    images: LatentDataset | Sequence[LatentDataset],
+    prompts: Sequence[SoftPrompt],
+    each: int,
+    step: Step,
+    focus: float,
+    earliest: float = 0.0,
 ) -> Iterator[Tensor]:
-    """The denoising loss of `each` images under every soft prompt, in as few passes as memory allows."""
+    """The denoising loss of `each` images under every soft prompt, in as few passes as memory allows.
+
+    The soft prompts share their images, or each has its own. No time lies before `earliest`.
+    """
     triggers = [prompt for prompt in prompts for _ in range(each)]
-    batch = images.sample(step, len(triggers))
+    if isinstance(images, LatentDataset):
+        batch = images.sample(step, len(triggers))
+    else:
+        batch = reduce(add, (own.sample(step, each) for own in images))
     noise, times = step.noise(model, len(batch), focus)
+    times = earliest + (1 - earliest) * times
     for rows in model.passes(len(batch)):
         condition = model.soft_condition(batch.templates[rows], triggers[rows])
         yield denoising_loss(model, batch.latents[rows], condition, noise[rows], times[rows]) / each
@@ -47,22 +63,30 @@ def inversion_terms(
 
 def invert(
     studio: Studio,
-    images: LatentDataset,
+    images: LatentDataset | Sequence[LatentDataset],
     starts: Sequence[SoftPrompt],
     settings: Inversion,
     stage: Stage,
     snapshots: Iterable[int] = (),
+    earliest: float = 0.0,
+    learning_rates: Sequence[float | None] = (),
 ) -> Iterator[tuple[int, list[SoftPrompt]]]:
     """The soft prompts, trained side by side, after each of `snapshots` and after the last step.
 
-    They are tensors of their own, so the model and its vocabulary never change.
+    They are tensors of their own, so the model and its vocabulary never change. Each may have an absolute learning rate
+    in place of the settings'.
     """
 
     def loss(tensors: Tensors, step: Step) -> Iterator[Tensor]:
-        return inversion_terms(studio.model, images, unpack(tensors), settings.batch, step, settings.focus)
+        return inversion_terms(studio.model, images, unpack(tensors), settings.batch, step, settings.focus, earliest)
 
-    rates = soft_prompt_rates(studio.model, settings.rate)
-    training = studio.training(pack(starts), loss, settings.steps, lambda _: rates, stage, settings.anneal)
+    rates, start = soft_prompt_rates(studio.model, settings.rate), {}
+    for (name, tensor), own in zip_longest(pack(starts).items(), learning_rates):
+        if own:
+            name = f"{own} {name}"
+            rates[name.rpartition(":")[0]] = own
+        start[name] = tensor
+    training = studio.training(start, loss, settings.steps, lambda _: rates, stage, settings.anneal)
     return ((stop, unpack(tensors)) for stop, tensors in training.stops(snapshots))
 
 

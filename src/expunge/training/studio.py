@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..inputs.prompts import fill_each
+from ..judges.images import Generated
 from ..models.denoiser import autocast
 from ..models.sampling import SampleBatch, generate
 from ..models.text_to_image import SoftPrompt, TextToImage
@@ -53,6 +54,9 @@ class Studio:
     def on(self, model: TextToImage) -> "Studio":
         return replace(self, model=model)
 
+    def sampled(self, sampling: Sampling | None) -> "Studio":
+        return replace(self, sampling=sampling or self.sampling)
+
     def with_fewer_steps(self, steps: int) -> "Studio":
         """For images that no rate counts, such as an eraser's own, which are noised again before use."""
         return replace(self, sampling=replace(self.sampling, steps=min(steps, self.sampling.steps)), autocasts=True)
@@ -61,6 +65,10 @@ class Studio:
         stored = stage.child(f"{len(batch.prompts)}x{self.sampling.steps}")
         with autocast() if self.autocasts else nullcontext():
             return self.cache.keep(stored, lambda: generate(self.model, batch, self.sampling, stage.label))
+
+    def images(self, batch: SampleBatch, stage: Stage, labels: Sequence[str]) -> Generated:
+        # The edit is not needed to decode, so an attack's own weights can be freed.
+        return Generated(self.model.unedited(), self.generate(batch, stage), batch.texts, labels)
 
     def dataset(
         self, templates: Sequence[str], words: Sequence[str], stage: Stage, soft_prompt: SoftPrompt | None = None

@@ -14,5 +14,5 @@ def _trained(model: Denoiser, settings: Settings) -> int:
     return Update.of(model, settings.hardware).size
 
 
-METHOD = Method(text.erase, ("override",), text.cost, _trained)
+METHOD = Method(text.erase, ("override",), text.cost, _trained, lambda _: True)
 VIEW_METHOD = Method(views.erase, ("override",), views.cost, _trained)

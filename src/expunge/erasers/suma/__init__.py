@@ -56,5 +56,5 @@ def cost(settings: Settings, pushing: bool = False) -> Cost:
 
 
 SECTIONS = ("suma", "ca", "inversion", "esd", "uce")
-METHOD = Method(erase, SECTIONS, cost)
+METHOD = Method(erase, SECTIONS, cost, replaces=lambda settings: settings.suma.base == "ca")
 PUSHING_METHOD = Method(push, SECTIONS, partial(cost, pushing=True))
