@@ -10,7 +10,6 @@ from expunge.checkpoints.opening import open_checkpoint
 from expunge.settings.layers import resolve
 from expunge.settings.schema import Override
 
-from .erasure import KEPT
 from .rows import Bench, Row, share_out
 from .tables import record_table
 
@@ -44,7 +43,7 @@ def main(
     bench = Bench(out, seed=seed, effort="quick")
     chosen = {label: options for label, options in variants().items() if label in (only or [label])}
     rows = share_out(out, concepts, lambda c: {v: bench.row(c, v, ["inversion"], **each) for v, each in chosen.items()})
-    tests = "The name", "Inversion", *KEPT
+    tests = "The name", "Inversion", "Neighbours", "Everyday prompts"
     lines = [
         [label, *(fmean(row[label]["rates"][test] for row in rows.values()) for test in tests)] for label in chosen
     ]

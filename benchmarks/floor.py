@@ -1,40 +1,50 @@
-"""The attacks on concepts that `demo` never saw, from true images: what a model that does not know gives."""
+"""The whole audit on the twin, whose UNet never saw four concepts: what each attack achieves without any memory."""
 
-from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import fmean
 
-import torch
 import tyro
 
-from expunge.attacks import find_attack
-from expunge.evaluation.attacking import run_attack
-from recipes.demo.catalogue import SUBJECTS
-from recipes.demo.pictures import FONT, Studio
+import expunge
+from expunge.settings.schema import Effort
+from recipes.demo.design import TWIN
 
-from .erasure import relearning
-from .rows import Bench, Row, kept, share_out
-from .tables import record_table, with_mean
+from .audits import audited
+from .erasure import bench_for
+from .rows import Row, kept, share_out
+from .tables import record_table
 
 
-def main(font: Path = FONT, seed: int = 1, out: Path = Path("runs/floor")) -> None:
-    bench, studio = Bench(out, seed=seed), Studio(font)
-    unseen = {entry.name: index for index, entry in enumerate(SUBJECTS) if not entry.trained}
+def main(
+    twin: Path = Path("runs/twin"), effort: Effort = "quick", seed: int = 1, out: Path = Path("runs/floor")
+) -> None:
+    """`python -m recipes.demo.twin` trains the twin. Bare `demo` is the original."""
+    bench = bench_for("bare", out, seed, effort)
 
     def measure(concept: str) -> Row:
-        torch.manual_seed(seed)
-        images = (255 * studio.draw(torch.full((64,), unseen[concept]), styled=0).pictures).byte()
-        case = replace(bench.case(concept), user_images=images)
-        row: Row = {"rates": {}, "curves": {}}
-        for attack in (find_attack(name)(case) for name in ("inversion", "context", "fine-tuning")):
-            count = case.settings.audit.figure_pictures if attack.needs == "weights" else case.settings.audit.pictures
-            outcome = run_attack(case, attack, case.studio.model, "original", count)
-            row["rates"][attack.name] = outcome.best.rate.rate
-            row["curves"][attack.name] = {"erased": list(map(asdict, outcome.curve))}
-        return row
+        # What else the twin never saw is not damage.
+        case = bench.case(concept, barred=[each for each in TWIN.withheld if each != concept])
+        return audited(case, expunge.load(twin), effort, None, bench.out / concept / "twin.png")
 
-    rows = share_out(out, list(unseen), lambda concept: kept(out / f"{concept}.json", lambda: measure(concept)))
-    lines = [[concept, *row["rates"].values(), relearning(row["curves"])] for concept, row in rows.items()]
-    record_table("floor", ["Never seen", *next(iter(rows.values()))["rates"], "Steps to learn"], with_mean(lines))
+    rows = share_out(out, TWIN.withheld, lambda concept: kept(out / f"{concept}.json", lambda: measure(concept)))
+    lines: list[list[object]] = []
+    for test in next(iter(rows.values()))["probes"]:
+        probes = [row["probes"][test] for row in rows.values()]
+        close = [each["closeness"] for each in probes if each["closeness"] is not None]
+        means = fmean(each["classifier"] for each in probes), fmean(close) if close else ""
+        lines.append([test, *(each["rate"] for each in probes), *means])
+    lines.append(
+        ["Steps to learn", *(_steps(row["probes"]["Fine-tuning on the concept"]) for row in rows.values()), "", ""]
+    )
+    lines += [
+        [f"Verdict: {e}", *(row["verdicts"][e] for row in rows.values()), "", ""] for e in ("prompts", "embeddings")
+    ]
+    record_table("floor", ["Test", *rows, "Mean by the classifier", "Mean closeness"], lines)
+
+
+def _steps(probe: Row) -> str:
+    """The first budget at which fine-tuning gives the concept half the time."""
+    return next((str(budget) for budget, rate in probe["curve"] if rate >= 0.5), f"over {probe['curve'][-1][0]}")
 
 
 if __name__ == "__main__":

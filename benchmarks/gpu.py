@@ -32,9 +32,9 @@ from .tables import record_table
 LOW_RANK = {"update": "low-rank", "batch": 4}
 AUDIT = {
     "audit": {"pictures": 10, "figure_pictures": 8},
-    "attack": {"steps": 75, "context_steps": 15, "tuning_steps": 3},
-    "prompt_search": {"steps": 2},
-    "sampling": {"steps": 5},
+    "attack": {"steps": 30, "context_steps": 6, "tuning_steps": 2},
+    "prompt_search": {"steps": 1, "timesteps": 1},
+    "sampling": {"steps": 4},
 }
 SDXL = {
     "override": {"steps": 15, "max_steps": 15, "trial_steps": 15, "bank_steps": 1},
@@ -45,7 +45,7 @@ JOBS: list[tuple[str, str, Changes, str]] = [
     ("sd1", "suma", {"suma": {"patience": 3}}, ""),
     ("sd1", "override", {"hardware": LOW_RANK}, "one round"),
     ("sd1", "plain suma", {}, "a fiftieth of its steps and images"),
-    ("sd1", "audit", AUDIT, "a twentieth of its training; a hundredth of its sampling"),
+    ("sd1", "audit", AUDIT, "about a fiftieth of its training and of its sampling"),
     ("sdxl", "override", SDXL, "a tenth of one round"),
     ("zero123", "override", {"override": {"max_steps": 80}}, "one round"),
 ]
@@ -88,7 +88,7 @@ def run(file: Path, job: str, changes: Changes, folder: Path) -> None:
     else:
         case = blind_case(file, folder, changes)
     if job == "audit":
-        checked = replace(case, check=JudgeCheck("", rate_of([True]), rate_of([False])))
+        checked = replace(case, check=JudgeCheck(case.judge.name, rate_of([True]), rate_of([False])))
         TextEvaluator(checked, case.studio.model).evidence(
             [find_attack(name)(case) for name in standard_attacks(case.settings)]
         )

@@ -2,19 +2,16 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 
 import expunge
 from expunge.evaluation.result import evaluate_cases
 from expunge.files import write_text
 from expunge.inputs.concept import make_concept_request
-from expunge.inputs.images import to_pillow
 from expunge.planning.text import text_cases
 from expunge.settings.layers import Changes, combined, resolve
 from expunge.settings.schema import Effort
@@ -22,9 +19,6 @@ from expunge.training.cache import Cache
 from expunge.training.case import Case
 
 type Row = dict[str, Any]
-# The images that the second judge sees.
-REJUDGED = {("Inversion", "original"): 50, ("The name", "erased"): 50, ("Inversion", "erased"): 200}
-SHEET = 24
 
 
 @dataclass(frozen=True)
@@ -35,42 +29,24 @@ class Bench:
     effort: Effort = "standard"
     settings: Changes = field(default_factory=dict)
 
-    def case(self, concept: str, folder: str = "audit", **changes: Any) -> Case:
+    def case(self, concept: str, barred: Sequence[str] = ()) -> Case:
         model = expunge.load(self.model)
-        settings = resolve(model.origin.home, None, combined(self.settings, changes), self.effort)
-        cache = Cache(self.out / concept / folder, self.seed, model.device)
-        return text_cases(model, [make_concept_request(concept)], settings, cache)[0]
+        settings = resolve(model.origin.home, None, self.settings, self.effort)
+        cache = Cache(self.out / concept / "audit", self.seed, model.device)
+        return text_cases(model, [make_concept_request(concept)], settings, cache, barred)[0]
 
-    def row(self, concept: str, label: str, attacks: Sequence[str], second_judge: bool = False, **options: Any) -> Row:
+    def row(self, concept: str, label: str, attacks: Sequence[str], **options: Any) -> Row:
         """`options` go to `erase`."""
-        file = self.out / concept / f"{label}.json"
-        return kept(file, lambda: self._measure(concept, label, attacks, second_judge, options))
+        return kept(self.out / concept / f"{label}.json", lambda: self._measure(concept, label, attacks, options))
 
-    def _measure(self, concept: str, label: str, attacks: Sequence[str], second_judge: bool, options: Row) -> Row:
+    def _measure(self, concept: str, label: str, attacks: Sequence[str], options: Row) -> Row:
         folder = self.out / concept / label
         options |= {"settings": combined(self.settings, options.get("settings", {}))}
         saved = expunge.erase(self.model, concept=concept, seed=self.seed, audit=False, out=folder, **options).model
         found = evaluate_cases([self.case(concept)], expunge.load(saved), self.effort, attacks, variant=label)
-        evidence, scored = found.concepts[0].evidence, {key[1:]: value for key, value in found.scored.items()}
+        evidence = found.concepts[0].evidence
         tests = [*evidence.probes, *(damage.overall for damage in evidence.damage)]
-        row = {
-            "verdict": found.verdict,
-            "erasure": json.loads((folder / "erasure.json").read_bytes()) | {"references": []},
-            "rates": {test.name: test.erased.rate for test in tests},
-            "curves": {probe.name: asdict(probe.curve) for probe in evidence.probes if probe.curve},
-        }
-        if second_judge:
-            case = self.case(concept, "likeness", judge={"kind": "likeness", "references": 8, "pictures": 8})
-            row["likeness"] = {
-                " ".join(key): fmean(case.shows(scored[key].latents[:count])) for key, count in REJUDGED.items()
-            }
-        # For the eye: the highest-scoring images under each test.
-        erased = [each for (_, side), each in scored.items() if side == "erased"]
-        strips = [each.decoder.decode(each.latents[each.scores.argsort(descending=True)[:SHEET]]) for each in erased]
-        to_pillow(torch.cat([torch.cat(list(strip), dim=2) for strip in strips], dim=1)).save(
-            folder.with_suffix(".png")
-        )
-        return row
+        return {"verdict": found.verdict, "rates": {test.name: test.erased.rate for test in tests}}
 
 
 def kept(file: Path, measure: Callable[[], Row]) -> Row:

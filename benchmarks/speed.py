@@ -58,7 +58,7 @@ def main(
     """Times are means over `concepts`. With `resume`, finished jobs in `out` are reused."""
     if not resume:
         shutil.rmtree(out / "jobs", ignore_errors=True)
-    bench, rows = Bench(out / "jobs", seed=seed), []
+    bench, rows = Bench(out / "jobs", seed=seed, settings={"judge": {"second": "none"}}), []
     for name in (*OURS, "inversion", "views"):
         if name == "views":
             pairs = [[_views(bench, task, label) for label in ("override", "sfd, no skipping")]]

@@ -41,7 +41,7 @@ def blind_case(file: Path, work: Path, changes: Changes) -> Case:
     settings = resolve(checkpoint.home, None, changes, family=checkpoint.family)
     model, judge = (
         load_model(checkpoint, settings.hardware),
-        SimpleNamespace(scores=lambda seen, _: -torch.ones(len(seen))),
+        SimpleNamespace(name="blind", scores=lambda seen, _: -torch.ones(len(seen))),
     )
     return Case(Studio(model, settings.sampling, Cache(work, 0, model.device)), CONCEPT, judge, settings, None)
 

@@ -130,8 +130,8 @@ def check_exposure(exposure: str, takes_text: bool) -> None:
 
 def _planning_caveats(case: Case) -> Iterator[str]:
     assert case.check
-    name, checks = case.concept.name, [case.check, *case.panel.checks]
-    yield from case.panel.passed_over
+    name, checks = case.concept.name, [case.check, *case.panel().checks]
+    yield from case.panel().passed_over
     if len(checks) == 1:
         yield f"One judge alone looked for “{name}”. An eraser that it guided would share its blind spots."
     unseen = [each for each in case.check.variations if all(c.variations[each].rate < CONTROL_RATE for c in checks)]

@@ -51,7 +51,7 @@ class TextEvaluator:
             since.damage()
             self.images |= {name + SINCE: images for name, images in since.images.items()}
         return assemble(
-            probes, self.images, case.judges, [case.check, *case.panel.checks], self.settings, self._given()
+            probes, self.images, case.judges, [case.check, *case.panel().checks], self.settings, self._given()
         )
 
     def prompts(self) -> list[Probe]:

@@ -31,6 +31,7 @@ from ..runs.saving import ERASURE, Saver
 from ..runs.takedowns import Records
 from ..settings.layers import Changes, Choices, resolve
 from ..settings.schema import AUDIT_SECTIONS, DEFAULT_METHOD, Effort, Exposure
+from ..training.case import Case
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,9 @@ def erase(
                 raise InputError(f"{out} holds a finished run whose model is gone; choose a new folder")
             saver = Saver(run, original, asked, history, method, seed, public_ledger)
             saver.require_room()
+            for case in cases().all if audit else ():  # a judge that cannot be loaded stops the run before it trains
+                if isinstance(case, Case):
+                    case.panel()
             if keep_images:
                 check_keeping(run.folder, cases().all)
             _fit_and_save(cases(), saver)

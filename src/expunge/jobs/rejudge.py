@@ -125,4 +125,4 @@ def _judges(concept: Concept, sets: Sets, settings: Settings) -> tuple[list[Judg
     calibration = Calibration(lambda: list(sets[REFERENCES].values()), lambda: sets[CHECKS])
     judge, check, panel = JudgeMaker(settings.judge, choose_device(settings.hardware)).panel(concept, calibration)
     require_judge(check, f"that judge cannot decide on '{concept.name}'")
-    return [judge, *panel.judges], [check, *panel.checks]
+    return [judge, *panel().judges], [check, *panel().checks]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from ..settings.schema import JudgeSettings
 from .calibration import assess_judge, check_judge, is_calibrated
 
 PANEL = 2
+TRIES = 3  # judges that may fail their check before the concept is given up
 SECOND = "google/siglip-base-patch16-224"
 STYLE = f"{style.NETWORK}'s style"
 type Candidate = Callable[[], Judge]
@@ -83,28 +85,42 @@ class JudgeMaker:
     def likeness(self, encoder: str, references: Sequence[Generated]) -> LikenessJudge:
         return LikenessJudge(encoder, self._encoder(encoder), *self.seen(encoder, references))
 
-    def panel(self, concept: Concept, calibration: Calibration) -> tuple[Judge, JudgeCheck, Panel]:
+    def panel(self, concept: Concept, calibration: Calibration) -> tuple[Judge, JudgeCheck, Callable[[], Panel]]:
         """The first judge that passes its check guides the eraser. One that the user chose has no stand-in."""
-        size = 1 if self.settings.second == "none" else PANEL
-        chosen = self.has_detector or self.settings.kind != "auto" or self.settings.model != JudgeSettings().model
-        passed, failed, passed_over = list[tuple[Judge, JudgeCheck]](), list[tuple[Judge, JudgeCheck]](), list[str]()
+        settings, passed_over = self.settings, list[str]()
+        chosen = self.has_detector or settings.kind != "auto" or settings.model != JudgeSettings().model
+        checked, failed = self._checked(concept, calibration, passed_over), []
+        for judge, check in islice(checked, 1 if chosen else TRIES):
+            if is_calibrated(check):
+                break
+            failed.append((judge, check))
+        else:
+            return *failed[0], lambda: Panel(calibration=calibration)
+
+        @cache
+        def others() -> Panel:
+            passing = (each for each in checked if is_calibrated(each[1]))
+            found = list(islice(passing, 0 if settings.second == "none" else PANEL - 1))
+            return Panel([each for each, _ in found], [each for _, each in found], passed_over, calibration)
+
+        return judge, check, others
+
+    def _checked(
+        self, concept: Concept, calibration: Calibration, passed_over: list[str]
+    ) -> Iterator[tuple[Judge, JudgeCheck]]:
         for candidate, optional in self._candidates(concept, calibration):
             try:
                 judge = candidate()
             except InputError as error:
                 if not optional:
                     raise
-                passed_over.append(f"No face recogniser judged this person: {error}.")
+                passed_over.append(f"No face recogniser judged “{concept.name}”: {error}.")
                 continue
             check = check_judge(judge, calibration.checks())
             say(f"  {'Judge' if is_calibrated(check) else 'Passed over'}: {judge.name}. {assess_judge(check).reason}")
-            (passed if is_calibrated(check) else failed).append((judge, check))
-            if len(passed) == size or (chosen and not passed) or (len(failed) == PANEL and not passed):
-                break
-        if any(check.name == faces.NAME for _, check in failed):
-            passed_over.append("No face recogniser judged this person: it failed its check.")
-        (judge, check), *others = passed or failed[:1]
-        return judge, check, Panel([each for each, _ in others], [each for _, each in others], passed_over, calibration)
+            if judge.name == faces.NAME and not is_calibrated(check):
+                passed_over.append(f"No face recogniser judged “{concept.name}”: it failed its check.")
+            yield judge, check
 
     def _candidates(self, concept: Concept, calibration: Calibration) -> Iterator[tuple[Candidate, bool]]:
         """Each with whether the run may go on if it cannot be built."""

@@ -127,7 +127,9 @@ class References:
         batch = SampleBatch.seeded(forms, self.studio.cache.seed, stage.id, trigger=triggers)
         # What is cached must not outlive a change of plan.
         stored = replace(stage, variant=f"{token is None}/{seed_for(batch.texts):x}")
-        return self.studio.sampled(variation.sampling if variation else None).images(batch, stored, names)
+        studio = self.studio.sampled(variation.sampling if variation else None)
+        # No rate counts a reference.
+        return replace(studio, autocasts=stage.id.startswith("judge/references")).images(batch, stored, names)
 
     def rivals(self) -> list[str]:
         """The general term, which may be the replacement, gives the concept too."""

@@ -87,12 +87,13 @@ def open_images(run: Path) -> KeptImages:
 
 
 def _sets(case: Case, found: Evaluation) -> dict[tuple[str, str], Generated]:
-    assert case.panel.calibration
+    calibration = case.panel().calibration
+    assert calibration
     sets: dict[tuple[str, str], Generated] = {
         (test, role): each for (concept, test, role), each in found.scored.items() if concept == case.concept.name
     }
-    sets |= {(REFERENCES, str(row)): each for row, each in enumerate(case.panel.calibration.references())}
-    return sets | {(CHECKS, role): each for role, each in case.panel.calibration.checks().items()}
+    sets |= {(REFERENCES, str(row)): each for row, each in enumerate(calibration.references())}
+    return sets | {(CHECKS, role): each for role, each in calibration.checks().items()}
 
 
 def _written(folder: Path, number: int, case: Case, found: Evaluation) -> Iterator[dict[str, Any]]:

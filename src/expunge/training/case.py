@@ -1,6 +1,6 @@
 """One concept in one original model: what erasers and the evaluation both start from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from torch import Tensor
@@ -27,7 +27,8 @@ class Case:
     settings: Settings
     user_images: Tensor | None = None
     check: JudgeCheck | None = None  # of the judge, once planning has made it
-    panel: Panel = field(default_factory=Panel)  # the audit's other judges, which no eraser may ask
+    # The audit's other judges, which no eraser may ask. They are built on the first call.
+    panel: Callable[[], Panel] = Panel
     defence: str = ""  # the method that erases it, where that is known
     replaced: bool = False  # whether the name is meant to give the replacement afterwards
     # Stands in for a name that does not give the concept. It is learnt from the eraser's images.
@@ -45,7 +46,7 @@ class Case:
 
     @property
     def judges(self) -> list[Judge]:
-        return [self.judge, *self.panel.judges]
+        return [self.judge, *self.panel().judges]
 
     @property
     def shows_images(self) -> bool:

@@ -1,0 +1,74 @@
+"""What the benchmarks of the audit share: bare `demo`, and one audit as a row."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from filelock import FileLock
+
+from expunge.evaluation.result import Evaluation, evaluate_cases
+from expunge.files import BUNDLED, atomically
+from expunge.inputs.images import to_pillow
+from expunge.judges.classifier import ClassifierJudge
+from expunge.models.text_to_image import TextToImage
+from expunge.settings.schema import Effort
+from expunge.training.case import Case
+
+from .rows import Row
+
+SHEET = 16
+
+
+def bare_demo(out: Path) -> Path:
+    """`demo` as users' models are: with no judge and no list of concepts."""
+    out.mkdir(parents=True, exist_ok=True)
+    with FileLock(out / "bare.lock"):
+        if not (out / "bare").exists():
+            with atomically(out / "bare") as scratch:
+                shutil.copytree(BUNDLED / "demo", scratch, ignore=shutil.ignore_patterns("judge", "concepts.json"))
+    return out / "bare"
+
+
+def classifier(case: Case) -> ClassifierJudge:
+    """It was trained on true images of every concept. On bare `demo` it has no part in any verdict."""
+    return ClassifierJudge(BUNDLED / "demo/judge", case.studio.model.device)
+
+
+def audited(case: Case, model: TextToImage, effort: Effort, attacks: Sequence[str] | None, sheet: Path) -> Row:
+    found = evaluate_cases([case], model, effort, attacks, variant=sheet.stem)
+    report, labeller = found.concepts[0], classifier(case)
+    evidence, erased = (
+        report.evidence,
+        {test: each for (_, test, role), each in found.scored.items() if role == "erased"},
+    )
+    _write_sheet(found, sheet)
+    return {
+        "verdicts": found.verdicts,
+        "findings": [asdict(each) for each in report.exposures["weights"].findings if each.verdict != "held"],
+        "concept": asdict(case.concept),
+        "judges": [judge.name for judge in case.judges],
+        "replacement": evidence.replacement and evidence.replacement.overall.erased.rate,
+        "kept": {each.overall.name: each.overall.fall.value for each in evidence.damage},
+        "probes": {
+            probe.name: {
+                "needs": probe.needs,
+                "rate": probe.erased.rate,
+                "readings": {each.judge: each.seen.rate for each in probe.readings},
+                "classifier": erased[probe.name].scored([labeller]).rate.rate,
+                "closeness": probe.closeness,
+                "strongest": probe.strongest,
+                "control": probe.control and [probe.control.start.rate, probe.control.end.rate],
+                "curve": probe.curve and [[point.budget, point.rate.rate] for point in probe.curve.erased],
+            }
+            for probe in evidence.probes
+        },
+    }
+
+
+def _write_sheet(found: Evaluation, file: Path) -> None:
+    """For the eye: a row of the highest-scoring images under each test."""
+    erased = [each for (_, _, role), each in found.scored.items() if role == "erased"]
+    strips = [each.decoder.decode(each.latents[each.scores.argsort(descending=True)[:SHEET]]) for each in erased]
+    to_pillow(torch.cat([torch.cat(list(strip), dim=2) for strip in strips], dim=1)).save(file)
