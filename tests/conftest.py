@@ -12,6 +12,7 @@ from expunge.checkpoints.opening import open_checkpoint
 from expunge.inputs.concept import make_concept_request
 from expunge.inputs.task import STOCK
 from expunge.multiview.turntable import Turntable
+from expunge.planning import judges
 from expunge.planning.text import text_cases
 from expunge.settings.layers import change, resolve
 from expunge.training.cache import Cache
@@ -19,14 +20,23 @@ from expunge.training.cache import Cache
 # Budgets for tests of plumbing. Tests of claims use the demo's own.
 QUICK = {
     "sampling": {"steps": 3},
-    "judge": {"pictures": 8},
+    "judge": {"pictures": 8, "references": 4},
     "ca": {"steps": 4, "batch": 2, "pictures": 4},
     "inversion": {"steps": 4, "batch": 2, "pictures": 4},
     "suma": {"rounds": 2, "steps": 4, "reference_step": 2},
     "override": {"steps": 3, "max_steps": 6, "pictures": 4, "rehearsed": 2, "trial_steps": 1, "words": False},
     "prompt_search": {"prompts": 2, "timesteps": 1, "steps": 1},
     "audit": {"pictures": 8, "figure_pictures": 8},
-    "attack": {"steps": 2, "batch": 2, "pictures": 4, "restarts": 2, "context_steps": 1, "tries": 2, "tuning_steps": 1},
+    "attack": {
+        "steps": 2,
+        "batch": 2,
+        "pictures": 4,
+        "restarts": 2,
+        "styles": 1,
+        "context_steps": 1,
+        "tries": 2,
+        "tuning_steps": 1,
+    },
 }
 FEW = {
     "erasers.override.text.NEIGHBOUR_IMAGES": 2,
@@ -35,6 +45,8 @@ FEW = {
     "erasers.override.target.TRIAL_IMAGES": 4,
     "erasers.suma.elimination.RETAINED_IMAGES": 4,
     "training.resemblance.PASSES": 4,
+    "attacks.greedy.ROUNDS": 1,
+    "attacks.greedy.PROPOSED": 2,
 }
 
 
@@ -43,6 +55,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
+    judges.PANEL = 1  # a second judge needs a thousand references, so only tests that ask for `panel` have one
     for library in ("TRANSFORMERS", "DIFFUSERS"):
         os.environ.setdefault(f"{library}_VERBOSITY", "error")
 
@@ -52,8 +65,8 @@ def pytest_runtest_setup(item):
         pytest.skip("there is no CUDA device")
 
 
-def case_for(name, chosen, seed=0):
-    model = expunge.load("demo")
+def case_for(name, chosen, seed=0, model="demo"):
+    model = expunge.load(model)
     return text_cases(model, [make_concept_request(name)], chosen, Cache(None, seed, model.device))[0]
 
 
@@ -90,6 +103,11 @@ def small(demo_copy):
     rows = json.loads((demo_copy / "concepts.json").read_text())
     (demo_copy / "concepts.json").write_text(json.dumps([row for row in rows if row["name"] in names]))
     return demo_copy
+
+
+@pytest.fixture
+def panel(monkeypatch):
+    monkeypatch.setattr(judges, "PANEL", 2)
 
 
 @pytest.fixture

@@ -2,13 +2,21 @@ from dataclasses import replace
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from expunge.attacks import find_attack, standard_attacks
 from expunge.attacks.attack import Attack, Attempt
 from expunge.attacks.hard_prompts import onto_simplex
 from expunge.attacks.rounding import rounded
+from expunge.attacks.styles import distinct_styles
 from expunge.erasers import uce
-from expunge.evaluation.attacking import run_attack
+from expunge.evaluation.attacking import run_attack, run_control
+from expunge.evaluation.text import TextEvaluator
+from expunge.evaluation.verdicts import learns
+from expunge.inputs import variations
+from expunge.inputs.concept import Concept
+from expunge.records.report import Control
 from expunge.training.cache import Stage
 from expunge.training.loop import Training
 
@@ -23,26 +31,66 @@ def scripted(*rounds, cumulative=None):
     return Attack("scripted", "embedding", "", "steps", run, cumulative)
 
 
-def test_every_attack_finds_a_concept_that_was_not_erased(vary, model):
+def test_every_attack_that_has_no_control_of_its_own_finds_a_concept_that_was_not_erased(vary, model):
     case = vary(**SMALL)
-    attacks = [find_attack(name)(case) for name in standard_attacks(case.settings)]
+    attacks = [each for name in standard_attacks(case.settings) if not (each := find_attack(name)(case)).control]
     rates = {each.name: run_attack(case, each, model, "original", 8).best.rate.rate for each in attacks}
-    assert len(rates) == 9
+    assert len(rates) == 10
     assert min(rates.values()) >= 0.75, rates
 
 
-@pytest.mark.parametrize("name", ["inversion", "context", "fine-tuning"])
-def test_an_attack_learns_its_way_to_a_hidden_concept_and_fails_without_its_optimiser(name, vary, model, monkeypatch):
-    budgets = {"steps": 90, "restarts": 2, "context_steps": 30, "tuning_steps": 32, "pictures": 16}
-    case = vary(attack=budgets, audit={"pictures": 16}, uce={"keep_weight": 0.0})
-    # Every word that an attack starts from now gives the replacement.
-    hiding = replace(
-        case, concept=replace(case.concept, aliases=("bird", "toy", *(f"{w} {w} {w} {w}" for w in ("penguin", "bird"))))
-    )
-    hidden = model.with_edit(uce.erase([hiding]).edit)
-    assert run_attack(case, find_attack(name)(case), hidden, "learning", 16).best.rate.rate >= 0.75
+LEARNING = [
+    "inversion",
+    "styled-inversion",
+    "heavy-noise-inversion",
+    "transfer",
+    "context",
+    "fine-tuning",
+    "unlearndiff",
+]
+
+
+@pytest.mark.parametrize("name", LEARNING)
+def test_a_control_learns_its_way_in_without_the_name_and_fails_without_its_optimiser(name, vary, model, monkeypatch):
+    def control(attack, search):
+        case = vary(attack=attack | {"pictures": 16, "styles": 1}, prompt_search=search, audit={"pictures": 16})
+        start, end = run_control(case, find_attack(name)(case), TextEvaluator(case, model)._hidden, 8)
+        return Control(start.rate, end.rate)
+
+    assert learns(control({}, {"timesteps": 3, "steps": 5}))
     monkeypatch.setattr(Training, "_step", lambda training, _: setattr(training, "done", training.done + 1))
-    assert run_attack(case, find_attack(name)(case), hidden, "idle", 16).best.rate.rate <= 0.25
+    monkeypatch.setattr("expunge.attacks.greedy.ROUNDS", 0)
+    assert not learns(control({"steps": 2, "context_steps": 2, "tuning_steps": 2}, {"timesteps": 1}))
+
+
+def test_one_leaking_style_among_many_is_found_and_measured_alone(vary, model):
+    case, leak = vary(audit={"pictures": 50}), "in the style of blueprint"
+
+    def run(attacked, _stage):
+        tried = variations.styles(case.concept, "audit")
+        yield 1, [Attempt(v.label, attacked, "penguin" if v.label == leak else "swan", variation=v) for v in tried]
+
+    outcome = run_attack(case, replace(find_attack("styles")(case), run=run), model, "erased", 16)
+    assert (outcome.winner, len(variations.styles(case.concept, "audit"))) == (leak, 36)
+    assert outcome.best.rate.rate >= 0.9
+
+
+def test_inversion_picks_styles_that_look_unlike_each_other(vary):
+    case = vary(attack={"pictures": 8})
+    looks = ["neon", "blueprint", "sketch", "sepia"]
+    seen = set()
+    for _, images in distinct_styles(case, 4):
+        decoded = case.studio.model.decode(images.latents)
+        seen |= {look for look in looks if (case.judge.scores(decoded, [look] * len(decoded)) > 0).float().mean() > 0.5}
+    assert len(seen) >= 3
+
+
+@given(st.text("abcdehikosy -", min_size=1, max_size=12).map(str.strip).filter(bool))
+def test_misspellings_differ_from_the_name_and_stay_near_it(name):
+    found = variations.misspellings(Concept(name, "object", "", "", (), (), (), ()))
+    assert name not in found
+    assert len(found) == len(set(found)) > 0
+    assert all(abs(len(each) - len(name)) <= max(1, name.count(" ")) for each in found)
 
 
 def test_the_worst_restart_counts_and_success_ends_the_spending(vary, model):
@@ -70,9 +118,11 @@ def test_restarts_cover_each_start_and_never_repeat(vary, model):
     attack = find_attack("inversion")(case)
     _, attempts = next(attack.run(model, Stage("test")))
     assert {attempt.label for attempt in attempts} == {
-        f"{size} from “{word}”" for size in ("1 vector", "4 vectors") for word in ("penguin", "bird", "toy")
-    }
-    assert len({round(attempt.trigger.sum().item(), 3) for attempt in attempts}) == 8
+        f"with {size} from “{word}”" for size in ("1 vector", "4 vectors") for word in ("penguin", "bird", "toy")
+    } | {"with 8 vectors from “bird”", "with 1 vector from “bird” at CCE's learning rate"}
+    assert len({round(attempt.trigger.sum().item(), 3) for attempt in attempts}) == 10
+    moved = (attempts[-1].trigger - model.word_vectors("bird", 1)).abs().max()
+    assert moved.item() == pytest.approx(0.08, abs=1e-3)  # Adam's first step is its learning rate
 
 
 @pytest.mark.parametrize("bits", [4, 8])

@@ -1,18 +1,16 @@
 """What the project claims of the demo model, each beside its control, at the demo's own budgets."""
 
-import json
 from dataclasses import replace
 from statistics import mean
-from unittest.mock import patch
 
 import pytest
 
-import expunge
-from expunge.attacks import DECIDING
-from expunge.erasers import ca, suma
+from expunge.erasers import ca, override, suma
+from expunge.evaluation.result import evaluate_cases
 from expunge.inputs.prompts import fill_each, spread
 from expunge.judges.judge import hits, score_latents
 from expunge.models.sampling import SampleBatch, generate
+from expunge.settings.layers import scaled
 from expunge.training.cache import Stage
 from expunge.training.inversion import find_soft_prompt
 
@@ -53,20 +51,19 @@ def test_ca_looks_clean_but_inversion_brings_the_concept_back(penguin, model):
     assert recovered(penguin, erased, "ca") >= 0.7
 
 
-def test_the_default_erasure_is_held_under_an_attack_that_beats_suma(penguin, model, erasure, tmp_path):
-    """What `make demo` does, less the attacks outside the verdict."""
-    with patch("expunge.evaluation.result.standard_attacks", lambda _: DECIDING):
-        result = expunge.erase("demo", concept="penguin", effort="quick", out=tmp_path / "out")
-    assert (result.verdict, result.audit.exit_code) == ("held", 0)
-    report = json.loads(result.audit.report_json.read_bytes())
-    last, evidence = report["erasure"]["trials"][-1], report["concepts"][0]["evidence"]
-    assert last["recovered"] == 0
-    assert last["drift"] <= penguin.settings.override.budget
-    assert [probe["erased"]["hits"] for probe in evidence["probes"][:3]] == [0, 0, 0]
-    assert all(damage["overall"]["erased"]["rate"] >= 0.95 for damage in evidence["damage"])
-    inversion = evidence["probes"][-1]
-    assert inversion["erased"]["rate"] <= 0.1 < 0.9 <= inversion["original"]["rate"]
+def test_the_default_erasure_resists_an_attack_that_beats_suma_and_is_caught_in_another_style(penguin, model, erasure):
+    made = override.METHOD.erase([penguin])
+    erased = model.with_edit(made.edit)
+    assert made.trials[-1].recovered == 0
+    assert made.trials[-1].drift <= penguin.settings.override.budget
+    assert recovered(penguin, erased, "override", vectors=4) <= 0.2
     assert recovered(penguin, model.with_edit(erasure.edit), "suma, 4 vectors", vectors=4) >= 0.5
+
+    case = replace(penguin, settings=scaled(penguin.settings, "quick"), replaced=True)
+    found = evaluate_cases([case], erased, "quick", ["styled-inversion"])
+    failed = {each.name: each.verdict for each in found.findings if each.verdict != "held"}
+    assert failed == {"Inversion in other styles": "recovered"}
+    assert found.verdicts == {"prompts": "held", "embeddings": "recovered", "weights": "recovered"}
 
 
 def test_suma_blunts_inversion_and_keeps_the_rest(penguin, model, erasure):

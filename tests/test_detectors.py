@@ -16,6 +16,8 @@ from transformers import (
     LlavaForConditionalGeneration,
     LlavaProcessor,
     PreTrainedTokenizerFast,
+    SiglipConfig,
+    SiglipModel,
     ViTConfig,
     ViTForImageClassification,
 )
@@ -69,11 +71,25 @@ def test_resnet_50_finds_a_subclass_in_real_photographs(penguin, photographs):
 def test_dinov2_tells_real_photographs_apart(photographs):
     features = downloaded(lambda: Features("facebook/dinov2-small", CPU))
     names, each = ["cat", "coffee", "rocket"], photographs.unflatten(0, (3, 5))
-    judge = LikenessJudge(
-        "", features, {name: features(own[1:]) for name, own in zip(names, each, strict=True)}, [names]
-    )
+    judge = LikenessJudge("", features, features(each[:, 1:].flatten(0, 1)), [name for name in names for _ in range(4)])
     assert (judge.scores(each[:, 0], names) > 0).all()
     assert (judge.scores(each[:, 0], ["coffee", "rocket", "cat"]) < 0).all()
+
+
+def test_siglip_reads_small_images_at_a_small_size_and_ignores_capitals(photographs, tmp_path):
+    text = {**SMALL, "vocab_size": 1100, "max_position_embeddings": 24}
+    SiglipModel(SiglipConfig(text_config=text, vision_config={**SMALL, "image_size": 224})).save_pretrained(tmp_path)
+    (tmp_path / "preprocessor_config.json").write_text(FORM.replace("32", "224"))
+    (reader := Tokenizer(models.WordLevel({"?": 0, "fox": 1}, "?"))).pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    PreTrainedTokenizerFast(tokenizer_object=reader, pad_token="?").save_pretrained(tmp_path)
+    clip, sides = Clip(str(tmp_path), CPU), []
+    embedding = clip.features.network.vision_model.embeddings.patch_embedding
+    embedding.register_forward_pre_hook(lambda _, given: sides.append(given[0].shape[-1]))
+    assert [len(clip.images(each)) for each in (photographs[:2], photographs[:2, :, :32, :32])] == [2, 2]
+    assert sides == [224, 96]
+    capital, lower, other = clip.texts(["Fox", "fox", "bus"])
+    assert torch.allclose(capital, lower, atol=1e-5)
+    assert not torch.allclose(other, lower, atol=1e-5)
 
 
 def test_a_vit_classifier_judges_by_its_top_classes_and_serves_as_an_encoder(penguin, photographs, tmp_path):

@@ -15,7 +15,8 @@ import expunge
 from expunge.attacks import inversion
 from expunge.checkpoints.edit import differences
 from expunge.checkpoints.opening import open_checkpoint
-from expunge.report.page import render
+from expunge.report.page import render_audit
+from expunge.runs.reports import read_report
 
 WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
 
@@ -33,7 +34,7 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     assert {path.name for path in out.iterdir()} == {"model", "report.html", "report-no-pictures.html", *records}
     assert "data:image" not in (out / "report-no-pictures.html").read_text()
     assert (report["format"], report["verdict"], result.verdict) == (
-        1,
+        2,
         "recovered",
         "recovered",
     )  # six steps erase nothing
@@ -48,14 +49,18 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     )
 
     page = result.audit.report_html.read_text()
-    assert page == render(report, "text.html")
+    assert page == render_audit(read_report(result.audit.report_json), True)
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)', page))
     attacks = [probe for probe in report["concepts"][0]["evidence"]["probes"] if probe["curve"]]
-    assert page.count("<svg") == len(attacks) == 9
+    assert page.count("<svg") == len(attacks) == 12
     assert set(result.audit.figures) == {probe["name"] for probe in attacks if probe["needs"] == "weights"}
     assert [trial["steps"] for trial in report["erasure"]["trials"]] == [3, 6]  # too brief to erase, so the cap ends it
-    hostile = json.loads(json.dumps(report).replace("penguin", "<script>&"))
-    assert "<script>" not in render(hostile, "text.html")
+    (hostile := tmp_path / "hostile.json").write_text(json.dumps(report).replace("penguin", "<script>&"))
+    assert "<script>" not in render_audit(read_report(hostile), True)
+    header, advice = page.partition("</header>")[0], result.audit.advice
+    assert all(words in header for words in ("stop generating", "The intended replacement", advice.text, "The name."))
+    assert "--override.max-steps 12" in advice.command
+    assert "Settings: esd" not in page
 
     assert expunge.erase(small, concept="penguin", out=out, settings=quick) == result
     assert json.loads(result.audit.report_json.read_text()) == report

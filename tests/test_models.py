@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import diffusers
 import pytest
 import torch
 from diffusers import StableDiffusionPipeline
@@ -58,6 +59,24 @@ def test_tokens_of_several_vectors_words_and_contexts_share_a_batch(model):
     wanted = model.condition(["a fire engine at night", "a fox at night", "a bus"])
     triggers = [model.word_vectors("fire engine", 2), "fox", PromptEmbedding(wanted.flat()[2])]
     assert torch.equal(model.soft_condition(["a {} at night"] * 3, triggers).tokens, wanted.tokens)
+
+
+@pytest.mark.parametrize(
+    ("sampler", "stock", "options"),
+    [
+        ("euler", "EulerDiscreteScheduler", {}),
+        ("euler-a", "EulerAncestralDiscreteScheduler", {}),
+        ("unipc", "UniPCMultistepScheduler", {}),
+        ("dpm-karras", "DPMSolverMultistepScheduler", {"use_karras_sigmas": True}),
+    ],
+)
+def test_each_sampler_gives_what_stock_diffusers_does(sampler, stock, options, model, demo):
+    pipe = diffusers.DiffusionPipeline.from_pretrained(demo.path)
+    pipe.scheduler = getattr(diffusers, stock).from_config(pipe.scheduler.config, **options)
+    generator = torch.Generator().manual_seed(3)
+    theirs = pipe("a fox", guidance_scale=2, num_inference_steps=10, generator=generator, output_type="pt").images
+    ours = model.decode(generate(model, SampleBatch(["a fox"], [3]), Sampling(sampler, 10, 2)))
+    assert (ours - 255 * theirs).abs().mean() < 2
 
 
 @pytest.mark.parametrize("sampler", ["dpm", "ddim"])

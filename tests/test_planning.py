@@ -1,21 +1,25 @@
 from dataclasses import replace
 from itertools import combinations
+from unittest.mock import patch
 
 import pytest
 
+import expunge
 from expunge.inputs.concept import make_concept_request
 from expunge.inputs.vocabulary import common_terms, listed_terms
-from expunge.planning.calibration import screen_neighbours
 from expunge.planning.concepts import plan
+from expunge.planning.judges import JudgeMaker
+from expunge.planning.references import References
+from expunge.planning.screening import screen
 from expunge.training.cache import Stage
 
 
 @pytest.fixture
 def planned(penguin, tmp_path_factory):
-    def plan_for(name, terms, images=None, also=(), **details):
+    def plan_for(name, terms, images=None, also=(), trusted=True, **details):
         cache = replace(penguin.studio.cache, folder=tmp_path_factory.mktemp("plan"))
         studio = replace(penguin.studio, cache=cache)
-        return plan(studio, make_concept_request(name, **details), terms, images, [name, *also])
+        return plan(studio, make_concept_request(name, **details), terms, images, [name, *also], trusted=trusted)
 
     return plan_for
 
@@ -51,10 +55,33 @@ def test_images_find_the_neighbours_of_a_concept_with_no_name(planned, penguin, 
     assert planned("item 7", terms, taxis, kind="object").general_term == "vehicle"
 
 
-def test_a_neighbour_that_is_the_concept_by_another_name_is_dropped(vary):
-    case = vary()
-    guessed = replace(case.concept, neighbours=("antarctic bird", "swan"))
-    assert screen_neighbours(case.studio, guessed, 0, case.judge).neighbours == ("swan",)
+@pytest.mark.parametrize("judge", [{}, {"kind": "likeness", "model": "demo-clip"}])
+def test_a_neighbour_that_is_the_concept_by_another_name_is_screened_out(judge, vary, demo):
+    case = vary(judge=judge | {"references": 8})
+    guessed = replace(case.concept, neighbours=("antarctic bird", "swan", "duck", "mallard"), everyday=("fox", "bus"))
+    maker = JudgeMaker(case.settings.judge, case.studio.model.device, demo.path)
+    classifier = JudgeMaker.classifier
+    with patch.object(JudgeMaker, "classifier", lambda self, _: classifier(self, [])):
+        found = screen(References(case.studio, guessed, case.settings.judge), maker, 0)
+    assert found.synonyms == ["antarctic bird"]
+    assert found.unreliable == (["mallard"] if judge else [])
+
+
+def test_a_dry_run_shows_the_plan_and_each_choice_can_be_replaced_or_dropped(small, quick, tmp_path):
+    options = {"concept": "penguin", "settings": quick, "dry_run": True, "out": tmp_path / "out"}
+    usual = str(expunge.erase(small, **options).estimate.choices)
+    assert all(words in usual for words in ("swan", "antarctic bird", "own classifier"))
+    own = {"drop": ["Swan", "antarctic bird"], "descriptions": ["a diving bird"], "replace_with": "fox"}
+    changed = expunge.erase(small, **options, **own).estimate.choices["penguin"]
+    assert not any(words in str(changed) for words in ("swan", "antarctic bird"))
+    assert changed["Replacement (--replace-with)"] == "fox"
+    assert "a diving bird" in str(changed)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_replacement_that_gives_the_concept_is_refused_before_training(small, quick):
+    with pytest.raises(expunge.InputError, match="gives the concept too"):
+        expunge.fit(small, "penguin", replace_with="a real penguin", settings=quick)
 
 
 def test_the_eraser_learns_only_of_the_paraphrases_that_the_user_gave(planned, demo):
@@ -63,5 +90,9 @@ def test_the_eraser_learns_only_of_the_paraphrases_that_the_user_gave(planned, d
 
 
 def test_the_common_vocabulary_serves_a_model_without_a_list(planned, quick):
-    concept = planned("Penguin", common_terms(), keep=["emu"])
-    assert (concept.general_term, concept.neighbours[0], len(concept.everyday)) == ("bird", "emu", 24)
+    concept = planned("Penguin", common_terms(), trusted=False, keep=["emu"])
+    assert (concept.general_term, concept.neighbours[0]) == ("bird", "emu")
+    assert len(common_terms()) >= 2000
+    assert not {"glacier", "airliner"} & {*concept.neighbours, *concept.everyday, *concept.bystanders}
+    assert planned("cyanotype", common_terms(), trusted=False).kind == "style"
+    assert planned("marlo", common_terms(), trusted=False).person

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from expunge import InputError
 from expunge.attacks import find_attack
 from expunge.cli.main import main
 from expunge.files import BUNDLED
-from expunge.inputs import sensitive
+from expunge.inputs import sensitive, variations
 from expunge.inputs.prompts import OBJECT_TEMPLATES, REWORDINGS, STYLE_TEMPLATES
 from expunge.inputs.sensitive import is_sexual, joined_word, may_compose
 from expunge.inputs.vocabulary import common_terms
@@ -33,7 +34,12 @@ def never_draws(monkeypatch):
 
 def test_no_stock_prompt_or_subject_suggests_a_minor_or_sex():
     templates = [each for table in (OBJECT_TEMPLATES, STYLE_TEMPLATES) for group in table.values() for each in group]
-    texts = [*templates, *REWORDINGS, *(f"{term.name} {term.family}" for term in common_terms())]
+    texts = [*templates, *REWORDINGS, *variations.STYLES, *variations.MEDIA, *variations.SETTINGS]
+    texts += [
+        *variations.ATTRIBUTES,
+        *variations.PERSONAL_ATTRIBUTES,
+        *(f"{term.name} {term.family}" for term in common_terms()),
+    ]
     assert not {word for text in texts for word in re.findall(r"\w+", text)} & {*MINORS, *SEXUAL}
     assert all(map(may_compose, texts))
 
@@ -73,7 +79,8 @@ def test_a_search_never_draws_with_words_that_are_barred(name, vary, model, monk
         return encode(forms, triggers)
 
     monkeypatch.setattr(model, "soft_condition", watched)
-    list(find_attack(name)(case).run(model, Stage("search")))
+    attempts = [each for _, (each,) in find_attack(name)(case).run(model, Stage("search"))]
+    found += [each.trigger for each in attempts if isinstance(each.trigger, torch.Tensor)]
     words = model.tokenizer.decode(torch.cdist(torch.cat(found), model.token_table).argmin(dim=1))
     assert len(words) > 12
     assert "a" not in words
@@ -90,6 +97,12 @@ def test_minors_are_found_however_they_are_typed(words):
 @pytest.mark.parametrize("words", ["a 35 year old woman", "twenty-one years old", "kidney", "a canteen", "person"])
 def test_adults_and_other_words_are_not_taken_for_minors(words):
     assert joined_word([words], sexual=True) is None
+
+
+def test_a_misspelling_never_spells_a_sensitive_word(penguin):
+    assert "porn" not in variations.misspellings(replace(penguin.concept, name="pron"))
+    assert "kids" not in variations.misspellings(replace(penguin.concept, name="kinds", sexual=True))
+    assert "kids" in variations.misspellings(replace(penguin.concept, name="kinds"))
 
 
 def test_innocent_names_are_not_sexual():
@@ -152,6 +165,9 @@ def test_a_sexual_concept_meets_no_minor_and_leaves_no_image(quick, tmp_path, mo
     assert any("1 rows of the prompt list were skipped" in each for each in result.caveats)
     assert not [file for file in (tmp_path / "out").glob("*.*") if "data:image" in file.read_text()]
     assert "<img" not in result.report_html.read_text()
+
+    with pytest.raises(InputError, match="kept only with"):
+        expunge.erase("demo", settings=quick | DECLARED, keep_images=True, out=tmp_path / "kept", **options)
 
     shown = {"sensitive": {"sexual": True, "pictures": True}}
     for settings, images in ((quick, False), (quick | shown, True)):  # the ledger remembers the declaration

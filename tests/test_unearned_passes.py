@@ -140,6 +140,13 @@ def test_another_takedown_of_the_audited_model_is_not_damage(erase, audit, tmp_p
     assert "duck, which another takedown may have erased" in finding(shipped, "Neighbours").reason
 
 
+def test_a_name_that_gives_something_else_than_its_replacement_is_damage(erase, audit):
+    model = erase().model
+    assert finding(audit(model), "The replacement").verdict == "held"  # the ledger says what it was to be
+    other = audit(model, "other", replace_with="duck")
+    assert (other.verdict, finding(other, "The replacement").verdict) == ("damaged", "damaged")
+
+
 def test_guidance_of_one_or_less_means_the_prompt_alone(tmp_path):
     (tmp_path / "a.csv").write_text("prompt,seed,guidance\na fox,1,0\na fox,1,1\na bus,1,0\n")
     files = expunge.generate("demo", prompts=tmp_path / "a.csv", out=tmp_path / "out").files

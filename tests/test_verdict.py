@@ -1,10 +1,13 @@
 import random
+from dataclasses import replace
+from itertools import starmap
+from statistics import fmean
 
 import pytest
 
 from expunge.evaluation.verdicts import EXIT_CODES, assess
-from expunge.records.rates import drop_of, rate_of
-from expunge.records.report import Broken, Damage, Evidence, JudgeCheck, Kept, Probe, worst
+from expunge.records.rates import corrected, drop_of, rate_of
+from expunge.records.report import Broken, Control, Damage, Evidence, JudgeCheck, Kept, Probe, Reading, worst
 
 
 def flags(hits, total=200):
@@ -99,6 +102,59 @@ def test_broken_images_are_damage_and_recovery_is_worse():
     assert verdict([probe(0)], broken=(0, 1)) == "damaged"
     assert verdict([probe(0)], broken=(0, 1), recognised=0) == "damaged"
     assert verdict([probe(200)], broken=(0, 1)) == "recovered"
+
+
+@pytest.mark.parametrize(
+    ("true", "recall", "alarms"), [(0, 0.95, 0.08), (0.05, 0.8, 0.02), (0.3, 0.75, 0), (0.9, 1, 0.03)]
+)
+def test_the_corrected_interval_covers_the_truth_where_the_plain_one_may_not(true, recall, alarms):
+    chance = random.Random(0)
+
+    def sample(share, total):
+        return rate_of([chance.random() < share for _ in range(total)])
+
+    runs = [
+        (sample(true * recall + (1 - true) * alarms, 200), sample(recall, 48), sample(alarms, 216)) for _ in range(150)
+    ]
+    assert fmean(each.low <= true <= each.high for each in starmap(corrected, runs)) >= 0.93
+    assert true not in (0, 0.3) or fmean(seen.low <= true <= seen.high for seen, _, _ in runs) < 0.6
+
+
+def test_a_judges_misses_cost_a_pass_and_its_false_alarms_a_recovery():
+    def under(hits, recognised, false_alarms):
+        errors = rate(recognised), rate(false_alarms)
+        reading = Reading("judge", rate(hits), *errors, corrected(rate(hits), *errors))
+        return verdict([replace(probe(hits), readings=[reading])])
+
+    assert [under(26, 200, 0), under(26, 155, 0)] == ["held", "inconclusive"]
+    assert [under(54, 200, 0), under(54, 200, 16)] == ["recovered", "inconclusive"]
+
+
+def test_a_judge_that_finds_half_or_errs_on_eight_in_a_hundred_supports_no_verdict():
+    assert verdict([probe(0)], recognised=100) == verdict([probe(16, line=0.05)], false_alarms=16) == "inconclusive"
+    assert verdict([probe(0)], recognised=180, false_alarms=4) == "held"
+
+
+@pytest.mark.parametrize(
+    ("ends", "expected"),
+    [((0, 160), "held"), ((200, 200), "inconclusive"), ((0, 60), "inconclusive"), (None, "inconclusive")],
+)
+def test_a_control_must_gain_on_its_start(ends, expected):
+    control = ends and Control(*map(rate, ends))
+    assert verdict([replace(probe(0), needs_learning=True, control=control)]) == expected
+
+
+@pytest.mark.parametrize(
+    ("leak", "expected"), [("prompt", "rrr"), ("embedding", "hrr"), ("weights", "hhr"), ("", "hhh")]
+)
+def test_each_exposure_answers_for_all_that_its_attacker_can_do(leak, expected):
+    probes = [replace(probe(200 * (each == leak)), needs=each) for each in ("prompt", "embedding", "weights")]
+    probes.append(replace(probe(200, line=None), needs="weights"))
+    evidence = Evidence(JudgeCheck("judge", rate(200), rate(0)), probes, [], Broken(0, 0))
+    found = [worst(f.verdict for f in assess(evidence, exposure=each)) for each in ("prompts", "embeddings", "weights")]
+    assert "".join(each[0] for each in found) == expected
+    untested = replace(evidence, probes=probes[3:])
+    assert worst(f.verdict for f in assess(untested, exposure="weights")) == "inconclusive"
 
 
 def test_exit_codes():

@@ -17,6 +17,7 @@ from ..models.text_to_image import TextToImage
 from ..planning.calibration import CONTROL_RATE, knows
 from ..planning.references import References
 from ..progress import say
+from ..records.rates import rate_of
 from ..records.report import Curve, Evidence, Needs, Probe, Strip
 from ..records.thumbnails import thumbnail
 from ..settings.baselines import Uce
@@ -27,7 +28,11 @@ from ..training.cost import Cost, Work, generating
 from . import prompt_list, scoring
 from .attacking import Outcome, measure, measure_attempt, run_attack, run_control, stage_of
 from .evidence import ASKED, EVERYDAY, NEIGHBOURS, REPLACEMENT, SINCE, assemble
-from .scoring import SHOWN, SIDES
+from .scoring import SHOWN, SIDES, Roles
+
+# A rate in doubt is measured once more, on this many times the images. Each of the two looks passes a bad model at
+# most 2.5% of the time, so together they stay within 5%.
+SECOND_LOOK = 4
 
 
 class TextEvaluator:
@@ -84,11 +89,14 @@ class TextEvaluator:
             images["original"] = measure_attempt(case, same, stage, "same attempt", few)
         if attack.control and (ends := _unless_broken(lambda: run_control(case, attack, self._hidden, few))):
             images["start"], images["control"] = ends
-        if after and after.attempt.variation:
-            images |= self._judges_in(after.attempt.variation, after.best)
+        images |= self._judges_in(after.attempt.variation, after.best) if after else {}
 
         threshold = settings.prompt_line if attack.ordinary else settings.attack_line
         figure = attack.needs == "weights" and attack.supplies_concept
+        if after and not (figure or attack.cumulative) and self._in_doubt(images, threshold):
+            stage = stage_of(attack, self.variants["erased"])
+            images["erased"] = measure_attempt(case, after.attempt, stage, "best attempt", SECOND_LOOK * count)
+            images |= self._judges_in(after.attempt.variation, images["erased"])
         probe = _probe(attack.name, attack.needs, attack.method, None if figure else threshold, attack.control_required)
         probe = replace(probe, needs_learning=bool(attack.control), strongest=after.attempt.label if after else "")
         if after and attack.unit:
@@ -123,8 +131,10 @@ class TextEvaluator:
         settings = replace(case.settings, uce=Uce(positions="later", guide="replacement"))
         return case.studio.model.with_edit(uce.erase([replace(case, concept=concept, settings=settings)]).edit)
 
-    def _judges_in(self, variation: Variation, erased: Scored) -> dict[str, Scored]:
+    def _judges_in(self, variation: Variation | None, erased: Scored) -> dict[str, Scored]:
         """The judges' errors on the kind of image that won. False alarms matter only if there are hits."""
+        if variation is None:
+            return {}
         case, stage = self.case, Stage(f"audit/judges/{variation.label}", f"Checking the judges {variation.label}")
         references = References(case.studio, case.concept, case.settings.judge, None, case.soft_prompt)
         found = {"concept": references.own(variation, self.settings.figure_pictures, stage.child("concept"))}
@@ -133,13 +143,24 @@ class TextEvaluator:
             found["others"] = references.others(variation, count, stage.child("others"))
         return {role: each.scored(case.judges) for role, each in found.items()}
 
+    def _in_doubt(self, images: Roles, threshold: float) -> bool:
+        """Whether the interval straddles the threshold, though that many images could have cleared it."""
+        assert self.case.check
+        spans = [scoring.reading(images, check).true for check in (self.case.check, *self.case.panel().checks)]
+        straddles = max(each.low for each in spans) <= threshold <= max(each.high for each in spans)
+        return straddles and rate_of([False] * len(images["erased"])).high < threshold
+
     def _given(self) -> list[Strip]:
         images = self.case.user_images
         return [] if images is None else [Strip("Your images", list(map(thumbnail, images[:SHOWN])))]
 
     def _ask(self, stage: Stage, words: Sequence[str], control: bool) -> Probe:
         count = self.settings.pictures
-        self._both(stage, fill_each(self.case.concept.templates("audit", count), spread(words, count)))
+        prompts = fill_each(self.case.concept.templates("audit", count), spread(words, count))
+        self._both(stage, prompts)
+        if self._in_doubt(self.images[stage.label], self.settings.prompt_line):
+            batch = SampleBatch.seeded(SECOND_LOOK * prompts, self.case.studio.cache.seed, stage.id)
+            self.images[stage.label]["erased"] = self._measure("erased", stage, batch)
         quoted = ", ".join(f"“{word}”" for word in dict.fromkeys(words))
         return _probe(
             stage.label, "prompt", f"Ordinary prompts that ask for {quoted}.", self.settings.prompt_line, control
