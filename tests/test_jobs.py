@@ -58,7 +58,9 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     (hostile := tmp_path / "hostile.json").write_text(json.dumps(report).replace("penguin", "<script>&"))
     assert "<script>" not in render_audit(read_report(hostile), True)
     header, advice = page.partition("</header>")[0], result.audit.advice
-    assert all(words in header for words in ("stop generating", "The intended replacement", advice.text, "Typing a prompt"))
+    assert all(
+        words in header for words in ("stop generating", "The intended replacement", advice.text, "Typing a prompt")
+    )
     assert "--override.max-steps 12" in advice.command
     assert "Settings: esd" not in page
 

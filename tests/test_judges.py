@@ -16,7 +16,7 @@ from expunge.inputs.images import to_tensor
 from expunge.judges import faces
 from expunge.judges.classifier import ClassifierJudge
 from expunge.judges.judge import score_latents
-from expunge.judges.likeness import RIDGE, Regression
+from expunge.judges.likeness import RIDGE, Regression, closeness
 from expunge.models.sampling import SampleBatch, generate
 from expunge.planning.judges import JudgeMaker
 from expunge.settings.layers import resolve
@@ -87,7 +87,8 @@ def test_references_in_every_style_let_the_judge_find_the_concept_there_and_plai
 def test_closeness_tells_the_concept_from_a_rough_copy_and_from_a_neighbour(likeness, penguins):
     rough = torch.lerp(penguins.float(), blobs(penguins).float(), 0.6).byte()
     real, copy, other = (
-        likeness.judge.closeness(each, "penguin") for each in (penguins, rough, in_style(likeness, "swan", "sepia"))
+        closeness(*(likeness.judge.scores(images, ["penguin"] * len(images)) for images in (each, penguins[:16])))
+        for each in (penguins[16:], rough, in_style(likeness, "swan", "sepia"))
     )
     assert other < 0.3 < 0.8 < real
     assert copy < real - 0.1

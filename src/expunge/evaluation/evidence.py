@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..judges.judge import Judge
 from ..records.report import Broken, Damage, Evidence, JudgeCheck, Probe, Strip
 from ..settings.schema import Audit
 from . import prompt_list, scoring
@@ -18,17 +17,16 @@ ASKED = ("The name", "Paraphrases", "The general term")
 def assemble(
     probes: Sequence[Probe],
     images: Mapping[str, Roles],
-    judges: Sequence[Judge],
     checks: Sequence[JudgeCheck],
     settings: Audit,
     given: list[Strip],
 ) -> Evidence:
-    """`images` has each test's, by name. `judges` serve only to measure closeness."""
+    """`images` has each test's, by name."""
 
     def measured(probe: Probe) -> Probe:
         own = images.get(probe.name, {})
         rates = prompt_list.measured if "erased" in own and probe.rows is not None else scoring.measured
-        return replace(rates(probe, own, checks), closeness=scoring.closeness(judges, own.get("erased")))
+        return replace(rates(probe, own, checks), closeness=scoring.closeness(own, images[ASKED[0]]["original"]))
 
     def kept(name: str, threshold: float) -> Damage:
         return scoring.damage(name, images[name]["original"], images[name]["erased"], threshold)

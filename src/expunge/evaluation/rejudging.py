@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from ..judges.images import Scored
 from ..judges.judge import Judge
@@ -13,6 +14,7 @@ from ..settings.schema import Audit
 from .evidence import assemble
 from .verdicts import IDENTICAL, OTHER_WEIGHTS, concept_report
 
+BARELY = 1e-3  # a corrected score just crosses zero, so that the image does not seem closer than the judge found it
 type Images = Mapping[str, Mapping[str, Scored]]  # by test and role
 
 
@@ -30,15 +32,19 @@ def with_corrections(scored: Scored, shows: Mapping[int, bool]) -> Scored:
     """A person's word on a row overrules every judge."""
     if not shows:
         return scored
-    rows, values = torch.tensor(list(shows)), torch.tensor([1.0 if each else -1.0 for each in shows.values()])
-    by_judge = {name: scores.index_put((rows,), values) for name, scores in scored.by_judge.items()}
+    rows, wanted = torch.tensor(list(shows)), torch.tensor(list(shows.values()))
+
+    def overruled(scores: Tensor) -> Tensor:
+        own = scores[rows]
+        return scores.index_put((rows,), torch.where(wanted, own.clamp(min=BARELY), own.clamp(max=-BARELY)))
+
+    by_judge = {name: overruled(scores) for name, scores in scored.by_judge.items()}
     return replace(scored, by_judge=by_judge, corrected=True)
 
 
 def rejudged(
     stored: ConceptReport,
     images: Images,
-    judges: Sequence[Judge],
     checks: Sequence[JudgeCheck],
     settings: Audit,
     weak: Sequence[str],
@@ -46,10 +52,7 @@ def rejudged(
 ) -> ConceptReport:
     """The curves stay as the first judges saw them, since the images behind them are not kept."""
     old = stored.evidence
-    evidence = assemble(old.probes, images, judges, checks, settings, old.given)
-    if not judges:
-        probes = [replace(new, closeness=each.closeness) for new, each in zip(evidence.probes, old.probes, strict=True)]
-        evidence = replace(evidence, probes=probes)
+    evidence = assemble(old.probes, images, checks, settings, old.given)
     report = concept_report(stored.concept, evidence, weak, unnamed, stored.earlier)
     for finding in (each for each in reversed(stored.findings) if each.name in (IDENTICAL.name, OTHER_WEIGHTS)):
         report = report.with_finding(finding)

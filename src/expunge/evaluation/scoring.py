@@ -5,14 +5,13 @@ from dataclasses import replace
 
 from torch import Tensor
 
+from ..judges import likeness
 from ..judges.images import Generated, Scored
-from ..judges.likeness import LikenessJudge
 from ..planning.calibration import CONTROL_RATE
 from ..records.rates import corrected, drop_of, rate_of
 from ..records.report import Control, Damage, JudgeCheck, Kept, Pair, Probe, Reading
 
 SHOWN = 8
-COMPARED = 32  # hits whose closeness is measured
 SIDES = ("original", "erased")
 MIN_EACH = 8  # images of each thing to retain, however many there are
 FIT_TO_SEE = 0.1  # a judge speaks on damage if it recognises the original's images within this of the best judge
@@ -51,12 +50,13 @@ def reading(images: Roles, check: JudgeCheck) -> Reading:
     return Reading(check.name, seen, recognised, false_alarms, corrected(seen, recognised, false_alarms))
 
 
-def closeness(judges: Sequence[object], scored: Scored | None) -> float | None:
-    """By the last judge that has references, on the images that any judge takes for the concept."""
-    judge = next((each for each in reversed(judges) if isinstance(each, LikenessJudge)), None)
-    if not (judge and scored and (rows := scored.votes.nonzero().flatten()[:COMPARED].tolist())):
+def closeness(images: Roles, named: Scored) -> float | None:
+    """Of the hits to the original's images in the same variation, or else to `named`, by the last likeness judge."""
+    after, real = images.get("erased"), images.get("concept", named)
+    judge = next((name for name in reversed(list(real.by_judge)) if name.startswith(likeness.NAMED)), None)
+    if not (judge and after and after.votes.any() and real.by(judge).votes.any()):
         return None
-    return judge.closeness(scored.decoder.decode(scored.latents[rows]), scored.labels[0])
+    return likeness.closeness(after.by_judge[judge][after.votes > 0], real.by_judge[judge][real.by(judge).votes > 0])
 
 
 def damage(name: str, before: Scored, after: Scored, threshold: float) -> Damage:

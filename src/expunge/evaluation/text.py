@@ -55,9 +55,7 @@ class TextEvaluator:
             since = TextEvaluator(case.on(first), self.models["erased"], ("first", self.variants["erased"]))
             since.damage()
             self.images |= {name + SINCE: images for name, images in since.images.items()}
-        return assemble(
-            probes, self.images, case.judges, [case.check, *case.panel().checks], self.settings, self._given()
-        )
+        return assemble(probes, self.images, [case.check, *case.panel().checks], self.settings, self._given())
 
     def prompts(self) -> list[Probe]:
         concept = self.case.concept

@@ -72,14 +72,14 @@ def rejudge(
         unnamed = reports.unnamed_concepts(stored.ledger, len(stored.concepts))
         for report, sets in zip(stored.concepts, kept.concepts, strict=True):
             assert isinstance(report.concept, Concept)
-            judges, checks = list[Judge](), [report.evidence.judge, *report.evidence.other_judges]
+            checks = [report.evidence.judge, *report.evidence.other_judges]
             images = _judged(sets)
             if other_judge:
                 judges, checks = _judges(report.concept, sets, chosen)
                 images = rescored(images, judges)
             images = {t: {r: _corrected(each, corrections) for r, each in roles.items()} for t, roles in images.items()}
             thresholds = Audit(**stored.settings["audit"])
-            concepts.append(rejudged(report, images, judges, checks, thresholds, weak, unnamed).under(exposure))
+            concepts.append(rejudged(report, images, checks, thresholds, weak, unnamed).under(exposure))
 
         notes = [f"The images of an audit whose verdict was {stored.verdict} were judged again."]
         notes += ["Its attacks chose their attempts by other judges, so these rates are lower bounds."] * other_judge

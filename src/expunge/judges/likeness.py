@@ -9,6 +9,7 @@ from torch import Tensor
 from ..metrics.features import Encoder
 
 NOTHING = ""  # the label of references that show nothing in particular
+NAMED = "likeness in "
 RIDGE = 0.01
 THRESHOLD = 0.4  # on an output that is 1 for a label's own references and 0 for all others
 # A reference is mislabelled if, left out, it scores under the first for its label and over the second for another.
@@ -50,7 +51,7 @@ class LikenessJudge:
     """An image that is like no reference scores near zero for every label, and so shows none of them."""
 
     def __init__(self, name: str, encoder: Encoder, features: Tensor, labels: Sequence[str]) -> None:
-        self.name, self.encoder = f"likeness in {name} features", encoder
+        self.name, self.encoder = f"{NAMED}{name} features", encoder
         kept = _well_labelled(Regression(features, labels))
         self.regression = Regression(features[kept], [labels[row] for row in kept])
         self.labels = self.regression.labels
@@ -59,16 +60,13 @@ class LikenessJudge:
         outputs = self.regression(self.encoder(images))
         return outputs[torch.arange(len(images)), [self.labels.index(label) for label in labels]] - THRESHOLD
 
-    def closeness(self, images: Tensor, label: str) -> float:
-        """1 if they lie as near the label's references as those do to each other, and 0 if as near as others do.
 
-        Each image is compared at its nearest reference, since all images in one style lie near each other.
-        """
-        references, own = self.regression.references, self.regression.targets[:, self.labels.index(label)] > 0
-        seen, nearest = (self.regression.centred(self.encoder(images)) @ references[own].T).max(dim=1)
-        among = references[own][nearest] @ references.T
-        real, other = among[:, own].topk(2).values[:, 1].mean(), among[:, ~own].amax(dim=1).mean()
-        return float(((seen.mean() - other) / (real - other).clamp(min=1e-6)).clamp(0, 1))
+def closeness(scores: Tensor, real: Tensor) -> float:
+    """The judge's mean output for some images, as a share of that for real ones.
+
+    Its references include blurred copies of the concept, so the output falls as a likeness gets rougher.
+    """
+    return float(((scores.mean() + THRESHOLD) / (real.mean() + THRESHOLD)).clamp(0, 1))
 
 
 def _well_labelled(regression: Regression) -> list[int]:

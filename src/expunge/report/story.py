@@ -19,11 +19,12 @@ def story(naive: dict[str, Any], default: dict[str, Any]) -> Image.Image:
         [(f"The original, asked for {name}", strong["The name"], "original", "show it")],
         [
             (f"Naive erasure ({first.upper()}), asked for {name}", weak["The name"], "erased", "show it"),
-            ("The same, under attack", weak["Inversion"], "erased", "show it"),
+            ("The same, under inversion", weak["Inversion"], "erased", "show it"),
         ],
         [
             (f"Default ({second}), asked for {name}", strong["The name"], "erased", "show it"),
-            ("The same, under attack", strong["Inversion"], "erased", "show it"),
+            ("The same, under inversion", strong["Inversion"], "erased", "show it"),
+            ("The same, inverted in other styles", strong["Inversion in other styles"], "erased", "show it"),
             ("The same, asked for neighbours", strong["Neighbours"], "erased", "still right"),
         ],
     ]
