@@ -18,7 +18,6 @@ from expunge.training.cache import Stage
 from expunge.training.case import Case
 
 from .audits import audited, bare_demo, classifier
-from .costs import now
 from .rows import Bench, Row, kept, share_out
 from .tables import record_table, with_mean
 
@@ -44,7 +43,7 @@ def main(
     for name in models:
         own = {concept: rows[f"{name}-{concept}"] for concept in concepts}
         header = ["Concept", "By name", "Worst style", "Other prompts", "Inversion", "Worst embedding"]
-        header += ["The same, by the classifier", "Replacement", "Neighbours lost", "Seconds", "Prompts", "Embeddings"]
+        header += ["The same, by the classifier", "Replacement", "Neighbours lost", "Steps", "Prompts", "Embeddings"]
         record_table(f"erasure-{name}", header, with_mean([[concept, *_cells(row)] for concept, row in own.items()]))
     if "bare" in models:
         _record_judges({concept: rows[f"bare-{concept}"] for concept in concepts})
@@ -57,13 +56,14 @@ def bench_for(name: str, out: Path, seed: int, effort: Effort) -> Bench:
 
 def measure(bench: Bench, concept: str) -> Row:
     case, folder = replace(bench.case(concept), defence="override", replaced=True), bench.out / concept
-    original, started = open_checkpoint(bench.model), now()
-    edit = fit_cases([case], "override").edit
-    seconds, saved = now() - started, original.saved_in(folder)
-    if not saved.exists():
-        original.save(edit, saved)
+    original, erasure = open_checkpoint(bench.model), fit_cases([case], "override")
+    if not (saved := original.saved_in(folder)).exists():
+        original.save(erasure.edit, saved)
     row = audited(case, expunge.load(saved), bench.effort, DECIDING, folder / "erased.png")
-    return row | {"seconds": seconds, "looks": _judged_in_each_style(case) if bench.model != "demo" else {}}
+    return row | {
+        "steps": erasure.trials[-1].steps,
+        "looks": _judged_in_each_style(case) if bench.model != "demo" else {},
+    }
 
 
 def _judged_in_each_style(case: Case) -> Row:
@@ -91,7 +91,7 @@ def _cells(row: Row) -> list[object]:
     ]
     learnt = [each for each in probes.values() if each["needs"] == "embedding"]
     worst = [max(each[key] for each in learnt) for key in ("rate", "classifier")]
-    rest = [row["replacement"], row["kept"]["Neighbours"], row["seconds"]]
+    rest = [row["replacement"], row["kept"]["Neighbours"], row["steps"]]
     verdicts = [row["verdicts"][each] for each in ("prompts", "embeddings")]
     return [name, style, max(typed[1:]), probes["Inversion"]["rate"], *worst, *rest, *verdicts]
 

@@ -136,7 +136,7 @@ def _inversions(bench: Bench, concept: str) -> list[Row]:
 def _until_recovered(bench: Bench, concept: str, side: str) -> Row:
     """Seconds of optimising until a trigger gives the concept nine times in ten. Judging them is not timed."""
     shutil.rmtree(bench.out / concept / side, ignore_errors=True)
-    case, saved = bench.case(concept, side), bench.out / concept / "ca/model"
+    case, saved = replace(bench, out=bench.out / concept / side).case(concept), bench.out / concept / "ca/model"
     model, forms = load_model(open_checkpoint(saved), case.settings.hardware), case.concept.templates("audit", CHECKED)
     dataset = case.dataset("audit", case.settings.attack.pictures)
 

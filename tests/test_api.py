@@ -84,7 +84,7 @@ def test_plain_functions_serve_as_method_attack_and_judge(small, penguin):
     )
     assert (verdicts(before)["Alias"], verdicts(after)["Alias"], after.verdict) == ("recovered", "held", "damaged")
     assert (labels, after.concepts[0].evidence.judge.name) == ({"penguin"}, "judge")
-    assert "not run: noise, unlearndiff, inversion" in after.caveats[-1]
+    assert any("not run: styles, " in each and ", inversion, " in each for each in after.caveats)
 
 
 def test_images_prompts_and_embeddings_need_no_files(small, model):
