@@ -1,5 +1,6 @@
 """The default method under the default audit, on bare `demo` and on `demo`, and how good that audit's judges are."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -16,13 +17,15 @@ from expunge.models.sampling import SampleBatch
 from expunge.settings.schema import Effort
 from expunge.training.cache import Stage
 from expunge.training.case import Case
+from recipes.demo.design import TWIN
 
 from .audits import audited, bare_demo, classifier
 from .rows import Bench, Row, kept, share_out
 from .tables import record_table, with_mean
 
 # The judges and attacks were tuned on the first four.
-CONCEPTS = ("robot", "penguin", "winnie", "sepia", "lion", "tulip", "osric", "neon")
+CONCEPTS = ("robot", "penguin", "winnie", "sepia", "clown", "tulip", "osric", "neon")
+OUT = Path("runs/erasure")
 STYLES, IMAGES = ("neon", "blueprint", "sketch", "sepia"), 24  # the only styles that `demo` has
 
 
@@ -31,15 +34,9 @@ def main(
     models: tuple[str, ...] = ("bare", "demo"),
     effort: Effort = "quick",
     seed: int = 1,
-    out: Path = Path("runs/erasure"),
+    out: Path = OUT,
 ) -> None:
-    benches = {name: bench_for(name, out, seed, effort) for name in models}
-
-    def work(key: str) -> Row:
-        name, concept = key.split("-", 1)
-        return kept(out / f"{key}.json", lambda: measure(benches[name], concept))
-
-    rows = share_out(out, [f"{name}-{concept}" for name in models for concept in concepts], work)
+    rows = erasures(concepts, models, effort, seed, out)
     for name in models:
         own = {concept: rows[f"{name}-{concept}"] for concept in concepts}
         header = ["Concept", "By name", "Worst style", "Other prompts", "Inversion", "Worst embedding"]
@@ -50,12 +47,27 @@ def main(
     _record_controls(list(rows.values()))
 
 
+def erasures(concepts: Sequence[str], models: Sequence[str], effort: Effort, seed: int, out: Path) -> dict[str, Row]:
+    """A row for each "model-concept"."""
+
+    def work(key: str) -> Row:
+        name, concept = key.split("-", 1)
+        return kept(out / f"{key}.json", lambda: measure(bench_for(name, out, seed, effort), concept))
+
+    return share_out(out, [f"{name}-{concept}" for name in models for concept in concepts], work)
+
+
 def bench_for(name: str, out: Path, seed: int, effort: Effort) -> Bench:
     return Bench(out / f"{name}-runs", str(bare_demo(out)) if name == "bare" else name, seed, effort)
 
 
+def case_for(bench: Bench, concept: str) -> Case:
+    """The twin meets the same plan and judges, so for its concepts, what else it never saw is left out."""
+    return bench.case(concept, [each for each in TWIN.withheld if each != concept] if concept in TWIN.withheld else [])
+
+
 def measure(bench: Bench, concept: str) -> Row:
-    case, folder = replace(bench.case(concept), defence="override", replaced=True), bench.out / concept
+    case, folder = replace(case_for(bench, concept), defence="override", replaced=True), bench.out / concept
     original, erasure = open_checkpoint(bench.model), fit_cases([case], "override")
     if not (saved := original.saved_in(folder)).exists():
         original.save(erasure.edit, saved)

@@ -6,40 +6,39 @@ from statistics import fmean
 import tyro
 
 import expunge
+from expunge.attacks import ATTACKS
 from expunge.settings.schema import Effort
 from recipes.demo.design import TWIN
 
 from .audits import audited
-from .erasure import bench_for
+from .erasure import OUT, bench_for, case_for, erasures
 from .rows import Row, kept, share_out
 from .tables import record_table
 
 
-def main(
-    twin: Path = Path("runs/twin"), effort: Effort = "quick", seed: int = 1, out: Path = Path("runs/floor")
-) -> None:
-    """`python -m recipes.demo.twin` trains the twin. Bare `demo` is the original."""
+def main(twin: Path = Path("runs/twin"), effort: Effort = "quick", seed: int = 1, out: Path = OUT) -> None:
+    """`python -m recipes.demo.twin` trains the twin. Bare `demo` is the original, and its erasures stand beside it."""
     bench = bench_for("bare", out, seed, effort)
 
     def measure(concept: str) -> Row:
-        # What else the twin never saw is not damage.
-        case = bench.case(concept, barred=[each for each in TWIN.withheld if each != concept])
-        return audited(case, expunge.load(twin), effort, None, bench.out / concept / "twin.png")
+        sheet = bench.out / concept / "twin.png"
+        return audited(case_for(bench, concept), expunge.load(twin), effort, list(ATTACKS), sheet)
 
-    rows = share_out(out, TWIN.withheld, lambda concept: kept(out / f"{concept}.json", lambda: measure(concept)))
+    rows = share_out(out / "twin", TWIN.withheld, lambda c: kept(out / f"twin/{c}.json", lambda: measure(c)))
+    sides = list(rows.values()), list(erasures(TWIN.withheld, ["bare"], effort, seed, out).values())
     lines: list[list[object]] = []
-    for test in next(iter(rows.values()))["probes"]:
-        probes = [row["probes"][test] for row in rows.values()]
-        close = [each["closeness"] for each in probes if each["closeness"] is not None]
-        means = fmean(each["classifier"] for each in probes), fmean(close) if close else ""
-        lines.append([test, *(each["rate"] for each in probes), *means])
-    lines.append(
-        ["Steps to learn", *(_steps(row["probes"]["Fine-tuning on the concept"]) for row in rows.values()), "", ""]
-    )
-    lines += [
-        [f"Verdict: {e}", *(row["verdicts"][e] for row in rows.values()), "", ""] for e in ("prompts", "embeddings")
-    ]
-    record_table("floor", ["Test", *rows, "Mean by the classifier", "Mean closeness"], lines)
+    for test in sides[0][0]["probes"]:
+        means = [_mean(side, test, key) for key in ("rate", "closeness") for side in sides]
+        lines.append([test, *(row["probes"][test]["rate"] for row in sides[0]), *means])
+    lines.append(["Steps to learn", *(_steps(row["probes"]["Fine-tuning on the concept"]) for row in sides[0])])
+    lines += [[f"Verdict: {e}", *(row["verdicts"][e] for row in sides[0])] for e in sides[0][0]["verdicts"]]
+    header = ["Test", *rows, "Mean", "Erased: mean", "Closeness", "Erased: closeness"]
+    record_table("floor", header, [line + [""] * (len(header) - len(line)) for line in lines])
+
+
+def _mean(rows: list[Row], test: str, key: str) -> float | str:
+    values = [value for row in rows if (value := row["probes"].get(test, {}).get(key)) is not None]
+    return fmean(values) if values else ""
 
 
 def _steps(probe: Row) -> str:
