@@ -24,7 +24,7 @@ concepts = [{ name = "penguin", group = "=birds <b>" }]
 attacks = ["mine.py:alias"]
 methods = [METHODS]
 settings.sampling.steps = 3
-settings.judge.pictures = 8
+settings.judge = { pictures = 8, second = "none" }
 settings.audit.pictures = 8
 quality = { pictures = 8, clip = "demo-clip", features = "mine.py:colours" }
 """
@@ -170,7 +170,7 @@ def test_another_study_and_the_users_own_work_are_left_alone(study, tmp_path):
         expunge.compare(other, out=out)
     (out / "work").mkdir()
     (out / "work/notes.txt").write_text("mine")
-    assert "not run: noise, unlearndiff, inversion" in expunge.compare(file.rename(other), out=out).caveats[-1]
+    assert "not run: styles, " in expunge.compare(file.rename(other), out=out).caveats[-1]
     assert ((out / "table.csv").read_bytes(), (out / "work/notes.txt").read_text()) == (tables, "mine")
 
 

@@ -67,7 +67,9 @@ def any_model(request, tmp_path_factory):
 
 def blind_case(model, quick):
     settings = change(resolve(None, None, quick, family=model.origin.family), TINY)
-    blind = SimpleNamespace(scores=lambda images, _: -torch.ones(len(images)))  # random weights generate nothing
+    blind = SimpleNamespace(
+        name="blind", scores=lambda images, _: -torch.ones(len(images))
+    )  # random weights generate nothing
     concept = Concept("penguin", "object", "bird", "duck", ("duck",), (), ("bus",), ("rose",))
     return Case(Studio(model, settings.sampling, Cache(None, 0, model.device)), concept, blind, settings)
 

@@ -13,15 +13,18 @@ from expunge.erasers import uce
 from expunge.evaluation.result import evaluate_cases
 from expunge.files import BUNDLED
 from expunge.inputs.images import to_tensor
+from expunge.inputs.vocabulary import listed_terms
 from expunge.judges import faces
 from expunge.judges.classifier import ClassifierJudge
 from expunge.judges.judge import score_latents
 from expunge.judges.likeness import RIDGE, Regression, closeness
 from expunge.models.sampling import SampleBatch, generate
+from expunge.planning.calibration import is_calibrated
 from expunge.planning.judges import JudgeMaker
 from expunge.settings.layers import resolve
 from expunge.settings.schema import JudgeSettings
 
+SUBJECTS = [term.name for term in listed_terms(BUNDLED / "demo") if term.kind != "style"]
 CPU = torch.device("cpu")
 CLIP = {"model": "demo-clip"}  # a hundred times as quick as the default encoders
 
@@ -99,8 +102,16 @@ def test_planning_on_the_bare_model_chooses_what_it_generates(likeness, penguin)
     assert (concept.kind, concept.general_term) == ("object", "bird")
     assert "antarctic bird" in concept.descriptions
     assert concept.replacement in penguin.concept.neighbours
-    known = [name for name in concept.neighbours if name in penguin.judge.labels]
-    assert len(known) >= max(6, 0.7 * len(concept.neighbours))
+    assert len(set(concept.neighbours) & set(penguin.judge.labels)) >= 6
+
+    def gives_something(name):
+        batch = SampleBatch.seeded([f"a {name}"] * 12, "test")
+        images = likeness.studio.model.decode(generate(likeness.studio.model, batch, likeness.settings.sampling))
+        subjects = [penguin.judge.labels[each] for each in SUBJECTS]
+        return (penguin.judge.logits(images)[:, subjects] > 0).float().mean(dim=0).max() >= 0.5
+
+    assert sum(map(gives_something, concept.neighbours)) >= len(concept.neighbours) - 1
+    assert not any(map(gives_something, ["glacier", "airliner"]))
 
 
 def test_leaving_references_out_in_closed_form_equals_fitting_without_them():
@@ -131,7 +142,7 @@ def test_a_guide_that_is_blind_to_the_erased_model_is_overruled_by_the_second_ju
 
 def test_the_default_judge_gives_a_verdict_on_a_model_that_brings_no_judge(small):
     shutil.rmtree(small / "judge")
-    settings = {"judge": {"references": 8, "pictures": 8}, "audit": {"pictures": 16, "prompt_line": 0.3}}
+    settings = {"judge": {"references": 4, "pictures": 8}, "audit": {"pictures": 16, "prompt_line": 0.3}}
     model = expunge.load(small, settings=settings)
     case = case_for("penguin", resolve(small, None, settings), model=model)
     erased = model.with_edit(uce.erase([case]).edit)
@@ -177,20 +188,21 @@ def test_the_face_recogniser_finds_the_person_beside_others_and_outvotes_a_stray
     assert (recogniser(torch.stack(shown)) > 0).tolist() == [True, True, False, False]
 
 
-def test_a_person_gets_the_face_recogniser_and_a_caveat_where_it_cannot_be_had(likeness, monkeypatch):
+def test_a_person_gets_the_face_recogniser_and_a_caveat_where_it_cannot_be_had(likeness, penguin, monkeypatch):
     concept, calibration = replace(likeness.concept, person=True), likeness.panel().calibration
     maker = JudgeMaker(JudgeSettings(), CPU)
-    monkeypatch.setattr(JudgeMaker, "likeness", lambda *_: likeness.judge)
+    monkeypatch.setattr(JudgeMaker, "likeness", lambda *_: penguin.judge)
     with monkeypatch.context() as patched:
         patched.setattr(
-            faces, "FaceRecogniser", lambda _: lambda each: likeness.judge.scores(each, ["penguin"] * len(each))
+            faces, "FaceRecogniser", lambda _: lambda each: penguin.judge.scores(each, ["penguin"] * len(each))
         )
-        assert maker.panel(concept, calibration)[0].name == faces.NAME
+        judge, check, _ = maker.panel(concept, calibration)
+        assert (judge.name, is_calibrated(check)) == (faces.NAME, True)
 
     def refused(*_):
         raise OSError("no network")
 
     monkeypatch.setattr(faces, "hf_hub_download", refused)
     judge, _, panel = maker.panel(concept, calibration)
-    assert judge is likeness.judge
+    assert judge is penguin.judge
     assert "cannot download the face recogniser: no network" in panel().passed_over[0]

@@ -43,7 +43,18 @@ def test_a_duplicate_among_many_seeds_is_named(tmp_path, capsys):
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such limit")
 @pytest.mark.parametrize("blocks", [16, 4000], ids=["a stage", "the model"])
 def test_a_limit_on_file_size_ends_the_run_with_one_line(blocks, small, tmp_path):
-    flags = ["--concept", "penguin", "--method", "uce", "--judge.pictures", "8", "--out", tmp_path / "out"]
+    flags = [
+        "--concept",
+        "penguin",
+        "--method",
+        "uce",
+        "--judge.pictures",
+        "8",
+        "--judge.second",
+        "none",
+        "--out",
+        tmp_path / "out",
+    ]
     command = [
         "sh",
         "-c",

@@ -24,13 +24,14 @@ from expunge.erasers import find_method
 from expunge.models.denoiser import Denoiser
 from expunge.training import loop
 
+CONSTANTS = FEW | {"planning.judges.PANEL": 1, "training.loop.SAVE_SECONDS": 0, "training.loop.SAVE_SHARE": 1e9}
 # The command, with the tests' small budgets, saving after every step.
 SCRIPT = f"""
 import importlib, json, sys
 import expunge
 from expunge.evaluation import result
 from expunge.models.denoiser import Denoiser
-for name, value in {FEW | {"training.loop.SAVE_SECONDS": 0, "training.loop.SAVE_SHARE": 1e9}}.items():
+for name, value in {CONSTANTS}.items():
     module, _, constant = name.rpartition(".")
     setattr(importlib.import_module("expunge." + module), constant, value)
 result.standard_attacks = lambda _: ["inversion", "unlearndiff", "fine-tuning"]

@@ -24,7 +24,7 @@ from ..metrics.features import Encoder, Features, own_encoder
 from ..progress import say, track
 from ..records.report import JudgeCheck
 from ..settings.schema import JudgeSettings
-from .calibration import assess_judge, check_judge, is_calibrated
+from .calibration import LEAST_RECOGNISED, assess_judge, check_judge, is_calibrated
 
 PANEL = 2
 TRIES = 3  # judges that may fail their check before the concept is given up
@@ -89,13 +89,15 @@ class JudgeMaker:
         """The first judge that passes its check guides the eraser. One that the user chose has no stand-in."""
         settings, passed_over = self.settings, list[str]()
         chosen = self.has_detector or settings.kind != "auto" or settings.model != JudgeSettings().model
-        checked, failed = self._checked(concept, calibration, passed_over), []
+        checked, tried = self._checked(concept, calibration, passed_over), []
         for judge, check in islice(checked, 1 if chosen else TRIES):
-            if is_calibrated(check):
+            tried.append((judge, check))
+            # A likeness judge would take whatever the name gives for the concept. The classifier knows better.
+            absent = isinstance(judge, ClassifierJudge) and check.recognised.rate < LEAST_RECOGNISED
+            if absent or is_calibrated(check):
                 break
-            failed.append((judge, check))
-        else:
-            return *failed[0], lambda: Panel(calibration=calibration)
+        if not is_calibrated(check):
+            return *tried[0], lambda: Panel(passed_over=passed_over, calibration=calibration)
 
         @cache
         def others() -> Panel:
