@@ -11,11 +11,13 @@ from conftest import case_for
 import expunge
 from expunge.erasers import uce
 from expunge.evaluation.result import evaluate_cases
+from expunge.evaluation.scoring import only_clean
 from expunge.files import BUNDLED
 from expunge.inputs.images import to_tensor
 from expunge.inputs.vocabulary import listed_terms
 from expunge.judges import faces
 from expunge.judges.classifier import ClassifierJudge
+from expunge.judges.images import Generated, Undecoded
 from expunge.judges.judge import score_latents
 from expunge.judges.likeness import RIDGE, Regression, closeness
 from expunge.models.sampling import SampleBatch, generate
@@ -95,6 +97,18 @@ def test_closeness_tells_the_concept_from_a_rough_copy_and_from_a_neighbour(like
     )
     assert other < 0.3 < 0.8 < real
     assert copy < real - 0.1
+
+
+def test_a_smear_that_is_a_likeness_is_still_no_clean_replacement(likeness, penguins):
+    def scored(images):
+        names = ["penguin"] * len(images)
+        return Generated(Undecoded(), images, names, names).scored([likeness.judge])
+
+    smears = (torch.lerp(penguins.float(), blobs(penguins).float(), each).byte() for each in (0.3, 0.5, 0.7))
+    sides = {"original": scored(penguins), "erased": scored(torch.cat(list(smears)))}
+    clean = only_clean(sides)
+    assert clean["original"].rate.rate >= 0.85
+    assert clean["erased"].rate.rate < sides["erased"].rate.rate - 0.1
 
 
 def test_planning_on_the_bare_model_chooses_what_it_generates(likeness, penguin):

@@ -11,21 +11,25 @@ from ..judges.judge import Judge
 from ..planning.calibration import knows
 from ..records.report import ConceptReport, JudgeCheck
 from ..settings.schema import Audit
-from .evidence import assemble
+from .evidence import REPLACEMENT, assemble
+from .scoring import Roles, only_clean
 from .verdicts import IDENTICAL, OTHER_WEIGHTS, concept_report
 
 BARELY = 1e-3  # a corrected score just crosses zero, so that the image does not seem closer than the judge found it
-type Images = Mapping[str, Mapping[str, Scored]]  # by test and role
+type Images = Mapping[str, Roles]  # by test
 
 
 def rescored(images: Images, judges: Sequence[Judge]) -> Images:
-    """A set whose labels the new judges do not know keeps its scores."""
+    """A test whose labels the new judges do not know keeps its scores."""
 
-    def again(each: Scored) -> Scored:
-        able = [judge for judge in judges if all(knows(judge, label) for label in set(each.labels))]
-        return each.scored(able) if able else each
+    def again(test: str, roles: Roles) -> Roles:
+        labels = {label for each in roles.values() for label in each.labels}
+        if not (able := [judge for judge in judges if all(knows(judge, label) for label in labels)]):
+            return roles
+        scored = {role: each.scored(able) for role, each in roles.items()}
+        return only_clean(scored) if test == REPLACEMENT else scored
 
-    return {test: {role: again(each) for role, each in roles.items()} for test, roles in images.items()}
+    return {test: again(test, roles) for test, roles in images.items()}
 
 
 def with_corrections(scored: Scored, shows: Mapping[int, bool]) -> Scored:

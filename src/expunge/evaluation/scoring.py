@@ -59,6 +59,17 @@ def closeness(images: Roles, named: Scored) -> float | None:
     return likeness.closeness(after.by_judge[judge][after.votes > 0], real.by_judge[judge][real.by(judge).votes > 0])
 
 
+def only_clean(images: Roles) -> dict[str, Scored]:
+    """A rough likeness of the concept is a leak, but one of the replacement is not enough."""
+    real = {name: each for name, each in images["original"].by_judge.items() if name.startswith(likeness.NAMED)}
+
+    def strict(scored: Scored) -> Scored:
+        own = {name: likeness.cleanness(scored.by_judge[name], each) for name, each in real.items()}
+        return replace(scored, by_judge={**scored.by_judge, **own})
+
+    return {side: strict(each) for side, each in images.items()}
+
+
 def damage(name: str, before: Scored, after: Scored, threshold: float) -> Damage:
     """By the judge that sees the largest drop, of those that can see what is to be kept."""
     rates = {judge: (before.by(judge).rate.rate, after.by(judge).rate.rate) for judge in before.by_judge}

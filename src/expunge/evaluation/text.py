@@ -119,7 +119,8 @@ class TextEvaluator:
             batch = SampleBatch.seeded(prompts, case.studio.cache.seed, "audit/name")
             wanted = case.studio.images(batch, Stage(f"audit/replacement/{concept.replacement}", REPLACEMENT), names)
             sides = wanted, replace(self.images[ASKED[0]]["erased"][range(count)], labels=names)
-            self.images[REPLACEMENT] = {side: each.scored(judges) for side, each in zip(SIDES, sides, strict=True)}
+            scored = {side: each.scored(judges) for side, each in zip(SIDES, sides, strict=True)}
+            self.images[REPLACEMENT] = scoring.only_clean(scored)
 
     @cached_property
     def _hidden(self) -> TextToImage:

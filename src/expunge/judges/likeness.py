@@ -12,6 +12,7 @@ NOTHING = ""  # the label of references that show nothing in particular
 NAMED = "likeness in "
 RIDGE = 0.01
 THRESHOLD = 0.4  # on an output that is 1 for a label's own references and 0 for all others
+CLEAN = 0.75  # the share of the usual output for real images under which an image is a smear
 # A reference is mislabelled if, left out, it scores under the first for its label and over the second for another.
 MISLABELLED = (0.1, 0.6)
 
@@ -67,6 +68,11 @@ def closeness(scores: Tensor, real: Tensor) -> float:
     Its references include blurred copies of the concept, so the output falls as a likeness gets rougher.
     """
     return float(((scores.mean() + THRESHOLD) / (real.mean() + THRESHOLD)).clamp(0, 1))
+
+
+def cleanness(scores: Tensor, real: Tensor) -> Tensor:
+    """Scores that are above zero only for images nearly as clear as real ones."""
+    return scores - (CLEAN * (real.median() + THRESHOLD) - THRESHOLD).clamp(min=0)
 
 
 def _well_labelled(regression: Regression) -> list[int]:
