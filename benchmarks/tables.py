@@ -11,6 +11,7 @@ import torch
 
 import expunge
 from expunge.files import write_text
+from expunge.models.devices import has_bfloat16
 
 RESULTS = Path("runs/results")
 
@@ -43,4 +44,5 @@ def _machine() -> str:
         name = next(
             (line.partition(":")[2].strip() for line in info.read_text().splitlines() if "model name" in line), name
         )
-    return f"{torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)} of an {name} CPU"
+    halves = "with" if has_bfloat16() else "without"
+    return f"{torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)} of an {name} CPU {halves} bfloat16"

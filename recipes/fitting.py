@@ -16,18 +16,30 @@ def seed_everything(seed: int) -> None:
     torch.manual_seed(seed)
 
 
-def orthogonalise(update: Tensor) -> Tensor:
-    """Newton-Schulz iteration, run on the small Gram matrix because that is far quicker on a CPU."""
-    matrix = update.flatten(1)
-    tall = len(matrix) > matrix.shape[1]
-    wide = (matrix.T if tall else matrix) / (matrix.norm() + 1e-12)
-    gram = wide @ wide.T
-    total = identity = torch.eye(len(gram))
+def orthogonalise(updates: Tensor) -> Tensor:
+    """Newton-Schulz iteration on a stack of updates. It runs on their small Gram matrices, which is far quicker."""
+    matrices = updates.flatten(2)
+    tall = matrices.shape[1] > matrices.shape[2]
+    wide = (matrices.mT if tall else matrices) / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    gram = wide @ wide.mT
+    total = identity = torch.eye(gram.shape[1], device=gram.device)
     for _ in range(5):
         factor = 3.4445 * identity - 4.775 * gram + 2.0315 * gram @ gram
         total, gram = factor @ total, factor @ gram @ factor
-    wide = total @ wide * 0.2 * wide.shape[1] ** 0.5  # the size of an Adam step, so one rate serves both
-    return (wide.T if tall else wide).reshape(update.shape)
+    wide = total @ wide * 0.2 * wide.shape[2] ** 0.5  # the size of an Adam step, so one rate serves both
+    return (wide.mT if tall else wide).reshape(updates.shape)
+
+
+@torch.no_grad()
+def muon_step(momenta: dict[Tensor, Tensor], rate: float) -> None:
+    """Weights of one shape take their step together."""
+    alike: dict[torch.Size, list[Tensor]] = {}
+    for weight in (each for each in momenta if each.grad is not None):
+        alike.setdefault(weight.shape, []).append(weight)
+    for weights in alike.values():
+        updates = torch.stack([each.grad.lerp(momenta[each].lerp_(each.grad, 0.07), 0.93) for each in weights])
+        for weight, update in zip(weights, orthogonalise(updates), strict=True):
+            weight.mul_(1 - 0.05 * rate).sub_(update, alpha=rate)
 
 
 def fit(network: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float, state_file: Path) -> None:
@@ -49,15 +61,11 @@ def fit(network: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float,
         network.zero_grad()
         value = loss()
         value.backward()
-        losses.append(value.item())
+        losses.append(value.detach())
         nn.utils.clip_grad_norm_(trainable, 1.0)
         adam.param_groups[0]["lr"] = step_rate
         adam.step()
-        with torch.no_grad():
-            for weight, momentum in momenta.items():
-                if weight.grad is not None:
-                    update = weight.grad.lerp(momentum.lerp_(weight.grad, 0.07), 0.93)
-                    weight.mul_(1 - 0.05 * step_rate).sub_(orthogonalise(update), alpha=step_rate)
+        muon_step(momenta, step_rate)
         if step % SAVE_EVERY == 0 or step == steps:
             state = {"network": network.state_dict(), "adam": adam.state_dict(), "done": step}
             torch.save(state | {"momenta": list(momenta.values())}, state_file.with_suffix(".tmp"))

@@ -37,7 +37,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         ({"suma": {"rounds": True}}, "whole number"),
         ({"audit": {"attack_line": 20}}, "between"),
         ({"audit": {"attack_line": math.nan}}, "between"),
-        ({"sampling": {"sampler": "euler"}}, "one of dpm, ddim"),
+        ({"sampling": {"sampler": "heun"}}, "one of dpm, dpm-karras, ddim"),
     ],
 )
 def test_bad_settings_are_named(changes, message):

@@ -11,6 +11,8 @@ from diffusers import AutoencoderKL
 from transformers import CLIPTextModel, CLIPTokenizer
 
 from expunge.files import BUNDLED
+from expunge.models.devices import choose_device
+from expunge.settings.schema import Hardware
 
 from ..fitting import seed_everything
 from .design import TWIN
@@ -29,9 +31,10 @@ def build(font: Path = FONT, work: Path = Path("runs/recipe"), out: Path = Path(
         out: The diffusers folder to write. All but its UNet is `demo`'s.
     """
     work.mkdir(parents=True, exist_ok=True)
-    vae = AutoencoderKL.from_pretrained(DEMO / "vae").requires_grad_(False)
+    device = choose_device(Hardware())
+    vae = AutoencoderKL.from_pretrained(DEMO / "vae").requires_grad_(False).to(device)
     tokenizer = CLIPTokenizer.from_pretrained(DEMO / "tokenizer")
-    encoder = CLIPTextModel.from_pretrained(DEMO / "text_encoder").requires_grad_(False)
+    encoder = CLIPTextModel.from_pretrained(DEMO / "text_encoder").requires_grad_(False).to(device)
     seed_everything(0)
     unet = train_unet(Studio(font), vae, tokenizer, encoder, TWIN, work)
     shutil.copytree(DEMO, out, ignore=shutil.ignore_patterns("unet", "judge", "concepts.json"), dirs_exist_ok=True)

@@ -59,7 +59,7 @@ def encode_lessons(studio: Studio, vae: AutoencoderKL, stored: Path) -> tuple[Te
         for _ in range(PICTURES // 100):
             batch = lessons(studio, 100)
             pictures = (2 * batch.pictures - 1).contiguous(memory_format=torch.channels_last)
-            latents.append(vae.encode(pictures).latent_dist.mean * vae.config.scaling_factor)
+            latents.append(vae.encode(pictures.to(vae.device)).latent_dist.mean.cpu() * vae.config.scaling_factor)
             labels.append(torch.stack([batch.subjects, batch.scenes, batch.styles], dim=1))
         torch.save((torch.cat(latents).contiguous(), torch.cat(labels)), stored.with_suffix(".tmp"))
         stored.with_suffix(".tmp").replace(stored)
@@ -74,7 +74,9 @@ def _names(subject: int, _scene: int, style: int) -> set[str]:
 def train_unet(
     studio: Studio, vae: AutoencoderKL, tokenizer: CLIPTokenizer, encoder: CLIPTextModel, design: Design, work: Path
 ) -> UNet2DConditionModel:
-    unet, scheduler = make_unet(design), make_scheduler(design)
+    """On the text encoder's device."""
+    device = encoder.device
+    unet, scheduler = make_unet(design).to(device), make_scheduler(design)
     torch.nn.init.zeros_(unet.conv_out.weight)
     latents, labels = encode_lessons(studio, vae, work / f"{design.name}-latents.pt")
     seen = [row for row, label in enumerate(labels) if not _names(*label) & set(design.withheld)]
@@ -83,15 +85,15 @@ def train_unet(
     def loss() -> Tensor:
         chosen = torch.randint(len(latents), (BATCH,))
         texts = [caption(*labels[index]) if random.random() > 0.1 else "" for index in chosen.tolist()]
-        context = encoder(token_ids(tokenizer, texts)).last_hidden_state
-        clean, noise = latents[chosen], torch.randn(BATCH, *latents.shape[1:])
+        context = encoder(token_ids(tokenizer, texts).to(device)).last_hidden_state
+        clean, noise = latents[chosen].to(device), torch.randn(BATCH, *latents.shape[1:]).to(device)
         # The caption matters only under heavy noise, so those steps come up more often.
-        times = (1000 * ((torch.arange(BATCH) + torch.rand(BATCH)) / BATCH) ** 0.75).long().clamp(max=999)
+        times = (1000 * ((torch.arange(BATCH) + torch.rand(BATCH)) / BATCH) ** 0.75).long().clamp(max=999).to(device)
         prediction = unet(scheduler.add_noise(clean, noise, times), times, context).sample
         if design.prediction_type == "v_prediction":
             return F.mse_loss(prediction, scheduler.get_velocity(clean, noise, times))
         # Unweighted, the error in the noise all but ignores the heavy noise under which the subject is chosen.
-        weights = (1 / scheduler.alphas_cumprod[times]).clamp(max=MAX_NOISE_WEIGHT)
+        weights = (1 / scheduler.alphas_cumprod.to(device)[times]).clamp(max=MAX_NOISE_WEIGHT)
         return (weights * (prediction - noise).square().flatten(1).mean(dim=1)).mean()
 
     fit(unet, loss, design.steps, 2.5e-3, work / f"{design.name}-unet.pt")
