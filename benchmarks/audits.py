@@ -15,9 +15,13 @@ from expunge.judges.classifier import ClassifierJudge
 from expunge.models.text_to_image import TextToImage
 from expunge.settings.schema import Effort
 from expunge.training.case import Case
+from recipes.demo.design import TWIN
 
-from .rows import Row
+from .rows import Bench, Row
 
+# The judges and attacks were tuned on the first four.
+CONCEPTS = ("robot", "penguin", "winnie", "sepia", "clown", "tulip", "osric", "neon")
+OUT = Path("runs/erasure")
 SHEET = 16
 
 
@@ -29,6 +33,15 @@ def bare_demo(out: Path) -> Path:
             with atomically(out / "bare") as scratch:
                 shutil.copytree(BUNDLED / "demo", scratch, ignore=shutil.ignore_patterns("judge", "concepts.json"))
     return out / "bare"
+
+
+def bench_for(name: str, out: Path, seed: int, effort: Effort) -> Bench:
+    return Bench(out / f"{name}-runs", str(bare_demo(out)) if name == "bare" else name, seed, effort)
+
+
+def case_for(bench: Bench, concept: str) -> Case:
+    """The twin meets the same plan and judges, so for its concepts, what else it never saw is left out."""
+    return bench.case(concept, [each for each in TWIN.withheld if each != concept] if concept in TWIN.withheld else [])
 
 
 def classifier(case: Case) -> ClassifierJudge:

@@ -4,25 +4,27 @@ from pathlib import Path
 from statistics import fmean
 
 import tyro
+from safetensors.torch import load_file
 
-import expunge
-from expunge.attacks import ATTACKS
 from expunge.settings.schema import Effort
 from recipes.demo.design import TWIN
+from recipes.demo.twin import FILE
 
-from .audits import audited
-from .erasure import OUT, bench_for, case_for, erasures
+from .audits import OUT, audited, bench_for, case_for
+from .erasure import erasures
 from .rows import Row, kept, share_out
 from .tables import record_table
 
 
-def main(twin: Path = Path("runs/twin"), effort: Effort = "quick", seed: int = 1, out: Path = OUT) -> None:
-    """`python -m recipes.demo.twin` trains the twin. Bare `demo` is the original, and its erasures stand beside it."""
+def main(twin: Path = FILE, effort: Effort = "quick", seed: int = 1, out: Path = OUT) -> None:
+    """Bare `demo` is the original, and its erasures stand beside it."""
     bench = bench_for("bare", out, seed, effort)
 
     def measure(concept: str) -> Row:
-        sheet = bench.out / concept / "twin.png"
-        return audited(case_for(bench, concept), expunge.load(twin), effort, list(ATTACKS), sheet)
+        case = case_for(bench, concept)
+        model = case.studio.model
+        weights = {name: each.to(model.device, model.dtype) for name, each in load_file(twin).items()}
+        return audited(case, model.with_edit(weights), effort, None, bench.out / concept / "twin.png")
 
     rows = share_out(out / "twin", TWIN.withheld, lambda c: kept(out / f"twin/{c}.json", lambda: measure(c)))
     sides = list(rows.values()), list(erasures(TWIN.withheld, ["bare"], effort, seed, out).values())

@@ -3,11 +3,11 @@
 No erasure can do better than never learning, so what an attack achieves on the twin is its floor.
 """
 
-import shutil
 from pathlib import Path
 
 import tyro
 from diffusers import AutoencoderKL
+from safetensors.torch import save_file
 from transformers import CLIPTextModel, CLIPTokenizer
 
 from expunge.files import BUNDLED
@@ -20,15 +20,16 @@ from .pictures import FONT, Studio
 from .unet import train_unet
 
 DEMO = BUNDLED / "demo"
+FILE = Path(__file__).with_name("twin.safetensors")
 
 
-def build(font: Path = FONT, work: Path = Path("runs/recipe"), out: Path = Path("runs/twin")) -> None:
+def build(font: Path = FONT, work: Path = Path("runs/recipe"), out: Path = FILE) -> None:
     """Run again after an interruption, it goes on where it stopped.
 
     Args:
         font: Noto Color Emoji, as in Debian's fonts-noto-color-emoji.
         work: Where training state is kept.
-        out: The diffusers folder to write. All but its UNet is `demo`'s.
+        out: The UNet's weights. All else is `demo`'s.
     """
     work.mkdir(parents=True, exist_ok=True)
     device = choose_device(Hardware())
@@ -37,8 +38,7 @@ def build(font: Path = FONT, work: Path = Path("runs/recipe"), out: Path = Path(
     encoder = CLIPTextModel.from_pretrained(DEMO / "text_encoder").requires_grad_(False).to(device)
     seed_everything(0)
     unet = train_unet(Studio(font), vae, tokenizer, encoder, TWIN, work)
-    shutil.copytree(DEMO, out, ignore=shutil.ignore_patterns("unet", "judge", "concepts.json"), dirs_exist_ok=True)
-    unet.half().save_pretrained(out / "unet")
+    save_file({name: each.half().contiguous() for name, each in unet.state_dict().items()}, out)
 
 
 if __name__ == "__main__":
