@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 from hypothesis import settings
+from samples import generate_once
 
 import expunge
 from expunge.checkpoints.opening import open_checkpoint
@@ -15,6 +16,7 @@ from expunge.multiview.turntable import Turntable
 from expunge.planning import judges
 from expunge.planning.text import text_cases
 from expunge.settings.layers import change, resolve
+from expunge.training import studio
 from expunge.training.cache import Cache
 
 # Budgets for tests of plumbing. Tests of claims use the demo's own.
@@ -56,6 +58,7 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     judges.PANEL = 1  # a second judge needs a thousand references, so only tests that ask for `panel` have one
+    studio.generate = generate_once
     for library in ("TRANSFORMERS", "DIFFUSERS"):
         os.environ.setdefault(f"{library}_VERBOSITY", "error")
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shlex
 import shutil
 
@@ -38,7 +39,8 @@ def run(tmp_path_factory):
 
 
 def evidence(file):
-    return json.loads(file.read_bytes())["concepts"][0]["evidence"]
+    """Less the images' bytes, whose last bit depends on how many were decoded together."""
+    return json.loads(re.sub(rb'"data:[^"]*"', b'""', file.read_bytes()))["concepts"][0]["evidence"]
 
 
 def labels(run):
