@@ -11,7 +11,7 @@ from ..metrics.features import Encoder
 NOTHING = ""  # the label of references that show nothing in particular
 NAMED = "likeness in "
 RIDGE = 0.01
-THRESHOLD = 0.4  # on an output that is 1 for a label's own references and 0 for all others
+THRESHOLD = 0.5  # on an output that is 1 for a label's own references and 0 for all others
 CLEAN = 0.75  # the share of the usual output for real images under which an image is a smear
 # A reference is mislabelled if, left out, it scores under the first for its label and over the second for another.
 MISLABELLED = (0.1, 0.6)

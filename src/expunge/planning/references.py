@@ -1,8 +1,10 @@
 """The images that judges learn from and are checked on. They cover every kind that the audit will show them."""
 
+import random
+import string
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, islice
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,6 +12,7 @@ from torch import Tensor
 from ..inputs import variations
 from ..inputs.concept import Concept
 from ..inputs.prompts import cycle, pick_subjects, spread, templates
+from ..inputs.sensitive import may_compose
 from ..inputs.variations import Variation
 from ..judges.images import Decoder, Generated, Undecoded
 from ..judges.likeness import NOTHING
@@ -71,6 +74,9 @@ class References:
                 *found,
                 self._images(templates("judge", len(subjects)), subjects, Stage("judge/unstyled", "Subjects")),
             ]
+        # Else the concept is a third of all that a judge sees in a style, and any strange shape there comes near it.
+        strange = self.varied(_nonsense(RIVALS * count), RIVALS * count, Stage("judge/references/none", "References"))
+        found += [replace(each, labels=[NOTHING] * len(each)) for each in strange]
         sharp = [each for each in found if each.labels[0] in (concept.name, concept.replacement)]
         for each, cells in ((each, cells) for each in sharp for cells in BLURS):
             some = each[range(0, len(each), max(1, len(each) // self.settings.references))]
@@ -141,7 +147,14 @@ class References:
         return variations.judged(self.concept, self.studio.sampling)
 
 
+def _nonsense(count: int) -> list[str]:
+    """Words that mean nothing, for which a model generates nothing in particular."""
+    chance = random.Random(0)
+    words = iter(lambda: "".join(chance.choices(string.ascii_lowercase, k=chance.randint(4, 8))), None)
+    return list(islice(filter(may_compose, words), count))
+
+
 def images_made(settings: JudgeSettings, neighbours: int, everyday: int, likeness: bool) -> float:
     count = settings.references
-    references = (2 + neighbours + everyday / 2) * count + (1 + RIVALS) * (count // 4) * VARIATIONS
+    references = (2 + neighbours + everyday / 2) * count + (1 + 2 * RIVALS) * (count // 4) * VARIATIONS
     return (3 + 2 * VARIED) * settings.pictures + (references if likeness else neighbours * count)
