@@ -21,6 +21,7 @@ def main(twin: Path = FILE, effort: Effort = "quick", seed: int = 1, out: Path =
     bench = bench_for("bare", out, seed, effort)
 
     def measure(concept: str) -> Row:
+        erasures([concept], ["bare"], effort, seed, out)  # first, since the two share their cache
         case = case_for(bench, concept)
         model = case.studio.model
         weights = {name: each.to(model.device, model.dtype) for name, each in load_file(twin).items()}
