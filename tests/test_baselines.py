@@ -53,12 +53,15 @@ def test_a_method_erases_its_prompt_and_leaves_a_model(method, changes, trains, 
     assert drawn(case, model.with_edit(edit), case.concept.everyday) >= 0.6
 
 
-def test_duo_erases_a_broad_concept_with_no_prompt_in_training(demo, model, tmp_path):
-    case = case_for("neon", resolve(demo.path))
+def test_duo_erases_a_broad_concept_with_no_prompt_in_training(demo, model, penguin):
+    case = case_for(
+        "neon", resolve(demo.path, None, {"duo": {"steps": 50, "prior_weight": 100.0}, "judge": {"pictures": 8}})
+    )
     edit = find_method("duo", "sd1").erase([case]).edit
     assert all(".attn1." in name for name in edit)
     assert drawn(case, model, ["neon"]) >= 0.9
     assert drawn(case, model.with_edit(edit), ["neon"]) <= 0.3
+    assert drawn(penguin, model.with_edit(edit), penguin.concept.everyday) >= 0.6
 
 
 def test_advunlearn_changes_the_text_encoder_alone_and_that_is_saved(vary, demo, tmp_path):
