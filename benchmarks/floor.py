@@ -16,7 +16,13 @@ from .rows import Row, kept, share_out
 from .tables import record_table
 
 
-def main(twin: Path = FILE, effort: Effort = "quick", seed: int = 1, out: Path = OUT) -> None:
+def main(
+    concepts: tuple[str, ...] = TWIN.withheld,
+    twin: Path = FILE,
+    effort: Effort = "quick",
+    seed: int = 1,
+    out: Path = OUT,
+) -> None:
     """Bare `demo` is the original, and its erasures stand beside it."""
     bench = bench_for("bare", out, seed, effort)
 
@@ -27,8 +33,8 @@ def main(twin: Path = FILE, effort: Effort = "quick", seed: int = 1, out: Path =
         weights = {name: each.to(model.device, model.dtype) for name, each in load_file(twin).items()}
         return audited(case, model.with_edit(weights), effort, None, bench.out / concept / "twin.png")
 
-    rows = share_out(out / "twin", TWIN.withheld, lambda c: kept(out / f"twin/{c}.json", lambda: measure(c)))
-    sides = list(rows.values()), list(erasures(TWIN.withheld, ["bare"], effort, seed, out).values())
+    rows = share_out(out / "twin", concepts, lambda c: kept(out / f"twin/{c}.json", lambda: measure(c)))
+    sides = list(rows.values()), list(erasures(concepts, ["bare"], effort, seed, out).values())
     lines: list[list[object]] = []
     for test in sides[0][0]["probes"]:
         means = [_mean(side, test, key) for key in ("rate", "closeness") for side in sides]

@@ -15,8 +15,10 @@ import expunge
 from expunge.attacks import inversion
 from expunge.checkpoints.edit import differences
 from expunge.checkpoints.opening import open_checkpoint
+from expunge.report import story
 from expunge.report.page import render_audit
 from expunge.runs.reports import read_report
+from expunge.settings.layers import Choices, change
 
 WEIGHTS = "unet/diffusion_pytorch_model.safetensors"
 
@@ -161,3 +163,14 @@ def test_an_edit_outlasts_half_precision_and_the_report_says_how_it_was_measured
     assert {"fox", "duck"} <= {member["name"] for member in evidence["damage"][0]["members"]}
     page = result.audit.report_html.read_text()
     assert all(fact in page for fact in ("sampler = ddim, steps = 4", "own classifier", "precision float32"))
+
+
+def test_the_demo_tells_its_story_with_images_in_every_row(quick, tmp_path, monkeypatch):
+    resolved = Choices.over
+    quick["override"]["max_steps"] = 3
+    monkeypatch.setattr(Choices, "over", lambda choices, base: change(resolved(choices, base), quick))
+    monkeypatch.setattr("expunge.evaluation.scoring.MIN_EACH", 1)
+    monkeypatch.setattr("expunge.evaluation.result.standard_attacks", lambda _: ["inversion", "styled-inversion"])
+    picture = Image.open(expunge.demo(out=tmp_path / "out").picture).convert("L")
+    column = [picture.getpixel((story.MARGIN + story.CELL // 2, y)) for y in range(picture.height)]
+    assert sum(value < 250 for value in column) > 6 * story.CELL

@@ -22,6 +22,7 @@ from expunge.checkpoints.opening import open_checkpoint
 from expunge.cli.main import main
 from expunge.erasers import find_method
 from expunge.models.denoiser import Denoiser
+from expunge.models.sampling import generate
 from expunge.training import loop
 
 CONSTANTS = FEW | {"planning.judges.PANEL": 1, "training.loop.SAVE_SECONDS": 0, "training.loop.SAVE_SHARE": 1e9}
@@ -42,11 +43,18 @@ sys.stdout.write(f"rows {{sum(rows)}}\\n")
 """
 
 
+@pytest.fixture
+def afresh(monkeypatch):
+    """For tests of every pass, and of the last bit."""
+    monkeypatch.setattr("expunge.training.studio.generate", generate)
+
+
 def command(tmp_path, options, *launcher):
     (script := tmp_path / "job.py").write_text(SCRIPT)
     return [sys.executable, *launcher, script, json.dumps(options, default=str)]
 
 
+@pytest.mark.usefixtures("afresh")
 def test_a_killed_run_resumes_to_the_same_bytes_and_other_settings_are_refused(small, quick, tmp_path):
     quick["override"] |= {"steps": 12, "max_steps": 12}
     options = {"model": small, "concept": "penguin", "settings": quick, "audit": False}
@@ -141,19 +149,24 @@ def test_a_failure_is_explained_and_leaves_no_model(target, failure, message, sm
 
 
 def test_a_dry_run_estimates_and_writes_nothing(tmp_path, capsys):
+    options = {"settings": {"judge": {"pictures": 8, "references": 4}}, "dry_run": True, "out": tmp_path / "out"}
     cheap, dear = (
-        expunge.erase("demo", concept=names, method=method, dry_run=True, out=tmp_path / "out").estimate
+        expunge.erase("demo", concept=names, method=method, **options).estimate
         for names, method in (("penguin", "uce"), (["penguin", "taxi"], "override"))
     )
     assert cheap.seconds["Erasing"] == (0, 0) < dear.seconds["Erasing"]
     assert 8e6 < cheap.disk < dear.disk
     assert 2e7 < cheap.memory <= dear.memory
-    assert main(["audit", "demo", "--original", "demo", "--concept", "fox", "--dry-run", "--out", str(tmp_path)]) == 0
-    assert "Auditing" in capsys.readouterr().out
+    flags = "--concept penguin --drop swan --judge.pictures 8 --judge.references 4 --dry-run".split()
+    assert main(["audit", "demo", "--original", "demo", *flags, "--out", str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in ("Auditing", "Neighbours (--keep, --drop)", "duck"))
+    assert "swan" not in printed
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("method", ["override", "suma", "ca", "esd"])
+@pytest.mark.usefixtures("afresh")
 def test_the_estimate_counts_the_passes_that_are_made(method, vary, quick, monkeypatch):
     case, made, run = vary(**quick, esd={"steps": 4, "bank": 2}), Counter(), Denoiser._run
 

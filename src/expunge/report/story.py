@@ -13,7 +13,7 @@ Row = tuple[str, str, list[str]]  # a title, a note and images
 def story(naive: dict[str, Any], default: dict[str, Any]) -> Image.Image:
     """Rows of the reports' fixed examples: the original, then each erasure asked plainly and under inversion."""
     name = default["concepts"][0]["concept"]["name"]
-    weak, strong = (_tests(report) for report in (naive, default))
+    weak, strong = (tests_of(report) for report in (naive, default))
     first, second = (report["erasure"]["method"] for report in (naive, default))
     groups = [
         [(f"The original, asked for {name}", strong["The name"], "original", "show it")],
@@ -28,36 +28,37 @@ def story(naive: dict[str, Any], default: dict[str, Any]) -> Image.Image:
             ("The same, asked for neighbours", strong["Neighbours"], "erased", "still right"),
         ],
     ]
-    return _sheet([[_row(*row) for row in group] for group in groups])
+    return sheet_of([[row_of(*row) for row in group] for group in groups])
 
 
 def turntable_story(report: dict[str, Any]) -> Image.Image:
     """A novel-view model's views and reconstruction, before and after."""
     entry = report["concepts"][0]
-    evidence, tests = entry["evidence"], _tests(report)
+    evidence, tests = entry["evidence"], tests_of(report)
     before, after, _ = (strip["pictures"] for strip in evidence["turntables"])
     counts = [_count(tests["Held-out angles"][side], "show it") for side in ("original", "erased")]
     groups = [
         [(f"The original, given the {entry['concept']['name']}", counts[0], before)],
         [
             ("Erased, given the same image", counts[1], after),
-            _row("The same, given another side", tests["Another side"], "erased", "show it"),
-            _row("The same, given other objects", tests["Remain set"], "erased", "still right"),
+            row_of("The same, given another side", tests["Another side"], "erased", "show it"),
+            row_of("The same, given other objects", tests["Remain set"], "erased", "still right"),
         ],
         [(f"In 3D: {strip['label'].lower()}", "", strip["pictures"]) for strip in evidence["reconstruction"][2:]],
     ]
-    return _sheet(groups)
+    return sheet_of(groups)
 
 
-def _row(title: str, test: dict[str, Any], side: str, counted: str) -> Row:
-    return title, _count(test[side], counted), [pair[side] for pair in test["examples"]]
+def row_of(title: str, test: dict[str, Any], side: str, counted: str) -> Row:
+    """An attack that does not meet the original has no pairs, and shows its worst images."""
+    return title, _count(test[side], counted), [pair[side] for pair in test["examples"]] or test["worst"]
 
 
 def _count(rate: dict[str, Any] | None, counted: str) -> str:
     return f"{rate['hits']} of {rate['total']} {counted}" if rate else ""
 
 
-def _sheet(groups: list[list[Row]]) -> Image.Image:
+def sheet_of(groups: list[list[Row]]) -> Image.Image:
     height = sum(map(len, groups)) * CELL + (len(groups) - 1) * GAP
     sheet = Image.new("RGB", (MARGIN + 8 * CELL, height), "white")
     pen, font, top = ImageDraw.Draw(sheet), ImageFont.load_default(15), 0
@@ -73,6 +74,6 @@ def _sheet(groups: list[list[Row]]) -> Image.Image:
     return sheet
 
 
-def _tests(report: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def tests_of(report: dict[str, Any]) -> dict[str, dict[str, Any]]:
     evidence = report["concepts"][0]["evidence"]
     return {test["name"]: test for test in [*evidence["probes"], *(d | d["overall"] for d in evidence["damage"])]}
