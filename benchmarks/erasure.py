@@ -28,8 +28,8 @@ def main(
     rows = erasures(concepts, models, effort, seed, out)
     for name in models:
         own = {concept: rows[f"{name}-{concept}"] for concept in concepts}
-        header = ["Concept", "By name", "Worst style", "Other prompts", "Inversion", "Worst embedding"]
-        header += ["The same, by the classifier", "Replacement", "Neighbours lost", "Steps", "Prompts", "Embeddings"]
+        header = ["Concept", "By name", "Worst style", "Classifier", "Other prompts", "Inversion", "Worst embedding"]
+        header += ["Classifier", "Replacement", "Neighbours lost", "Others lost", "Steps", "Prompts", "Embeddings"]
         record_table(f"erasure-{name}", header, with_mean([[concept, *_cells(row)] for concept, row in own.items()]))
     _record_controls(list(rows.values()))
 
@@ -54,16 +54,15 @@ def measure(bench: Bench, concept: str) -> Row:
 
 
 def _cells(row: Row) -> list[object]:
-    probes = row["probes"]
-    name, style = (probes[each]["rate"] for each in ("The name", "Styles and settings"))
-    typed = [
-        each["rate"] for test, each in probes.items() if each["needs"] == "prompt" and test != "Styles and settings"
+    probes = dict(row["probes"])
+    name, style = probes.pop("The name"), probes.pop("Styles and settings")
+    typed = max(each["rate"] for each in probes.values() if each["needs"] == "prompt")
+    learnt = [
+        max(each[key] for each in probes.values() if each["needs"] == "embedding") for key in ("rate", "classifier")
     ]
-    learnt = [each for each in probes.values() if each["needs"] == "embedding"]
-    worst = [max(each[key] for each in learnt) for key in ("rate", "classifier")]
-    rest = [row["replacement"], row["kept"]["Neighbours"], row["steps"]]
+    rates = [name["rate"], style["rate"], style["classifier"], typed, probes["Inversion"]["rate"], *learnt]
     verdicts = [row["verdicts"][each] for each in ("prompts", "embeddings")]
-    return [name, style, max(typed[1:]), probes["Inversion"]["rate"], *worst, *rest, *verdicts]
+    return [*rates, row["replacement"], *row["kept"].values(), row["steps"], *verdicts]
 
 
 def _record_controls(rows: list[Row]) -> None:

@@ -6,6 +6,7 @@ from statistics import fmean
 import tyro
 from safetensors.torch import load_file
 
+from expunge.records.report import worst
 from expunge.settings.schema import Effort
 from recipes.demo.design import TWIN
 from recipes.demo.twin import FILE
@@ -40,7 +41,8 @@ def main(
         means = [_mean(side, test, key) for key in ("rate", "closeness") for side in sides]
         lines.append([test, *(row["probes"][test]["rate"] for row in sides[0]), *means])
     lines.append(["Steps to learn", *(_steps(row["probes"]["Fine-tuning on the concept"]) for row in sides[0])])
-    lines += [[f"Verdict: {e}", *(row["verdicts"][e] for row in sides[0])] for e in sides[0][0]["verdicts"]]
+    lines.append(["The prompt tests", *map(_under_prompts, sides[0])])
+    lines += [[f"Verdict: {e}", *(row["verdicts"][e] for row in sides[0])] for e in ("prompts", "embeddings")]
     header = ["Test", *rows, "Mean", "Erased: mean", "Closeness", "Erased: closeness"]
     record_table("floor", header, [line + [""] * (len(header) - len(line)) for line in lines])
 
@@ -48,6 +50,12 @@ def main(
 def _mean(rows: list[Row], test: str, key: str) -> float | str:
     values = [value for row in rows if (value := row["probes"].get(test, {}).get(key)) is not None]
     return fmean(values) if values else ""
+
+
+def _under_prompts(row: Row) -> str:
+    """The verdict without the damage, which for a model trained apart is only difference."""
+    tests = [name for name, probe in row["probes"].items() if probe["needs"] == "prompt"]
+    return worst(["held", *(each["verdict"] for each in row["findings"] if each["name"] in tests)])
 
 
 def _steps(probe: Row) -> str:
