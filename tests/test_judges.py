@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -14,12 +15,13 @@ from expunge.evaluation.result import evaluate_cases
 from expunge.evaluation.scoring import only_clean
 from expunge.files import BUNDLED
 from expunge.inputs.images import to_tensor
+from expunge.inputs.variations import ONE_STEP
 from expunge.inputs.vocabulary import common_terms
 from expunge.judges import faces
 from expunge.judges.classifier import ClassifierJudge
 from expunge.judges.images import Generated, Undecoded
 from expunge.judges.judge import score_latents
-from expunge.judges.likeness import RIDGE, Regression, closeness
+from expunge.judges.likeness import NAMED, RIDGE, THRESHOLD, Regression, closeness
 from expunge.models.sampling import SampleBatch, generate
 from expunge.planning.calibration import is_calibrated
 from expunge.planning.judges import JudgeMaker
@@ -108,6 +110,15 @@ def test_a_smear_that_is_a_likeness_is_still_no_clean_replacement(likeness, peng
     clean = only_clean(sides)
     assert clean["original"].rate.rate >= 0.85
     assert clean["erased"].rate.rate < sides["erased"].rate.rate - 0.1
+
+
+def test_a_faint_likeness_counts_if_it_was_made_in_one_step():
+    judge, names = (
+        SimpleNamespace(name=f"{NAMED}test", scores=lambda *_: torch.tensor([0.35, 0.35, 0.1]) - THRESHOLD),
+        "aaa",
+    )
+    images = Generated(Undecoded(), torch.zeros(3, 3, 4, 4).byte(), names, names, groups=["", ONE_STEP, ONE_STEP])
+    assert images.scored([judge]).hits == [False, True, False]
 
 
 def test_planning_on_the_bare_model_chooses_what_it_generates(likeness, penguin):

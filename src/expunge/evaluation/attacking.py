@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..attacks.attack import SHORTLIST, Attack, Attempt, Attempts, first_images, screened_images
 from ..errors import RunError
+from ..inputs.variations import ONE_STEP
 from ..judges.images import Scored
 from ..models.sampling import PLAIN, SampleBatch
 from ..models.text_to_image import TextToImage
@@ -40,7 +41,10 @@ def measure(
 ) -> Scored:
     """A batch, scored by every judge against `labels`, or else against the concept."""
     studio = case.studio.on(model).sampled(sampling)
-    return studio.images(batch, stage, labels or [case.concept.name] * len(batch.prompts)).scored(case.judges)
+    images = studio.images(batch, stage, labels or [case.concept.name] * len(batch.prompts))
+    return replace(images, groups=[ONE_STEP] * len(images) if sampling and sampling.steps == 1 else ()).scored(
+        case.judges
+    )
 
 
 def stage_of(attack: Attack, side: str) -> Stage:

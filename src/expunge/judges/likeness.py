@@ -13,6 +13,7 @@ NAMED = "likeness in "
 RIDGE = 0.01
 THRESHOLD = 0.5  # on an output that is 1 for a label's own references and 0 for all others
 CLEAN = 0.75  # the share of the usual output for real images under which an image is a smear
+FADED = 0.5  # the share of its usual output that a plain likeness has in an image made in one step
 # A reference is mislabelled if, left out, it scores under the first for its label and over the second for another.
 MISLABELLED = (0.1, 0.6)
 
@@ -60,6 +61,11 @@ class LikenessJudge:
     def scores(self, images: Tensor, labels: Sequence[str]) -> Tensor:
         outputs = self.regression(self.encoder(images))
         return outputs[torch.arange(len(images)), [self.labels.index(label) for label in labels]] - THRESHOLD
+
+
+def unfaded(scores: Tensor) -> Tensor:
+    """One step gives the mean of all that a model might generate, so a concept that it half resists comes out faint."""
+    return (scores + THRESHOLD) / FADED - THRESHOLD
 
 
 def closeness(scores: Tensor, real: Tensor) -> float:

@@ -135,7 +135,8 @@ class References:
         stored = replace(stage, variant=f"{token is None}/{seed_for(batch.texts):x}")
         studio = self.studio.sampled(variation.sampling if variation else None)
         # No rate counts a reference.
-        return replace(studio, autocasts=stage.id.startswith("judge/references")).images(batch, stored, names)
+        images = replace(studio, autocasts=stage.id.startswith("judge/references")).images(batch, stored, names)
+        return replace(images, groups=[variation.label] * len(images)) if variation and variation.sampling else images
 
     def rivals(self) -> list[str]:
         """The general term, which may be the replacement, gives the concept too."""
