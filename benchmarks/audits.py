@@ -11,6 +11,7 @@ from filelock import FileLock
 from expunge.evaluation.result import Evaluation, evaluate_cases
 from expunge.files import BUNDLED, atomically
 from expunge.inputs.images import to_pillow
+from expunge.inputs.vocabulary import listed_terms
 from expunge.judges.classifier import ClassifierJudge
 from expunge.models.text_to_image import TextToImage
 from expunge.settings.schema import Effort
@@ -40,8 +41,10 @@ def bench_for(name: str, out: Path, seed: int, effort: Effort) -> Bench:
 
 
 def case_for(bench: Bench, concept: str) -> Case:
-    """The twin meets the same plan and judges, so for its concepts, what else it never saw is left out."""
-    return bench.case(concept, [each for each in TWIN.withheld if each != concept] if concept in TWIN.withheld else [])
+    """The twin meets the same plan and judges, so for its concepts, what else it never saw is left out by any name."""
+    unseen = [term for term in listed_terms(BUNDLED / "demo") if term.name in TWIN.withheld and term.name != concept]
+    barred = [name for term in unseen for name in (term.name, *term.paraphrases)]
+    return bench.case(concept, barred if concept in TWIN.withheld else [])
 
 
 def classifier(case: Case) -> ClassifierJudge:
