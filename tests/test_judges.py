@@ -1,7 +1,6 @@
 import json
 import shutil
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -21,7 +20,7 @@ from expunge.judges import faces
 from expunge.judges.classifier import ClassifierJudge
 from expunge.judges.images import Generated, Undecoded
 from expunge.judges.judge import score_latents
-from expunge.judges.likeness import NAMED, RIDGE, THRESHOLD, Regression, closeness
+from expunge.judges.likeness import NOTHING, RIDGE, LikenessJudge, Regression, closeness
 from expunge.models.sampling import SampleBatch, generate
 from expunge.planning.calibration import is_calibrated
 from expunge.planning.judges import JudgeMaker
@@ -112,13 +111,12 @@ def test_a_smear_that_is_a_likeness_is_still_no_clean_replacement(likeness, peng
     assert clean["erased"].rate.rate < sides["erased"].rate.rate - 0.1
 
 
-def test_a_faint_likeness_counts_if_it_was_made_in_one_step():
-    judge, names = (
-        SimpleNamespace(name=f"{NAMED}test", scores=lambda *_: torch.tensor([0.35, 0.35, 0.1]) - THRESHOLD),
-        "aaa",
-    )
-    images = Generated(Undecoded(), torch.zeros(3, 3, 4, 4).byte(), names, names, groups=["", ONE_STEP, ONE_STEP])
-    assert images.scored([judge]).hits == [False, True, False]
+def test_a_faint_likeness_counts_if_it_was_made_in_one_step_and_nothing_else_is_likelier():
+    judge = LikenessJudge("test", lambda images: images, torch.eye(6), ["a", "a", "b", "b", NOTHING, NOTHING])
+    judge.regression = lambda _: torch.tensor([[0.35, 0.1, 0.5], [0.35, 0.1, 0.5], [0.35, 0.6, 0], [0.1, 0, 0.5]])
+    groups, names = ["", ONE_STEP, ONE_STEP, ONE_STEP], ["a"] * 4
+    images = Generated(Undecoded(), torch.zeros(4, 3, 4, 4).byte(), names, names, groups=groups)
+    assert images.scored([judge]).hits == [False, True, False, False]
 
 
 def test_planning_on_the_bare_model_chooses_what_it_generates(likeness, penguin):

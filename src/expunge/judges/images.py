@@ -12,8 +12,8 @@ from ..inputs.variations import ONE_STEP
 from ..records.rates import Rate, rate_of
 from ..records.report import DataUri
 from ..records.thumbnails import thumbnail
-from . import likeness
 from .judge import CHUNK, Judge, is_blank
+from .likeness import LikenessJudge
 
 COLUMNS = ("prompts", "labels", "groups")
 
@@ -58,15 +58,14 @@ class Generated:
         scores, blank = {judge.name: list[Tensor]() for judge in judges}, []
         for index, images in enumerate(self.chunks()):
             blank.append(is_blank(images))
+            labels, groups = (column[index * CHUNK :][:CHUNK] for column in (self.labels, self.groups))
             for judge in judges:
-                scores[judge.name].append(judge.scores(images, self.labels[index * CHUNK :][:CHUNK]))
-        by_judge = {name: torch.cat(each) for name, each in scores.items()}
-        if ONE_STEP in self.groups:
-            faded = torch.tensor([group == ONE_STEP for group in self.groups])
-            for name in (name for name in by_judge if name.startswith(likeness.NAMED)):
-                by_judge[name] = torch.where(faded, likeness.unfaded(by_judge[name]), by_judge[name])
+                if isinstance(judge, LikenessJudge):
+                    scores[judge.name].append(judge.scores(images, labels, [each == ONE_STEP for each in groups]))
+                else:
+                    scores[judge.name].append(judge.scores(images, labels))
         # Processes whose scores differed in the last bit could take different paths.
-        found = processes.by_leader(lambda: (by_judge, torch.cat(blank)))
+        found = processes.by_leader(lambda: ({k: torch.cat(each) for k, each in scores.items()}, torch.cat(blank)))
         return Scored(self.decoder, self.latents, self.prompts, self.labels, *found, groups=self.groups)
 
     def thumbnails(self, rows: Sequence[int]) -> list[DataUri]:

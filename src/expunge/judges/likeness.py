@@ -58,14 +58,15 @@ class LikenessJudge:
         self.regression = Regression(features[kept], [labels[row] for row in kept])
         self.labels = self.regression.labels
 
-    def scores(self, images: Tensor, labels: Sequence[str]) -> Tensor:
+    def scores(self, images: Tensor, labels: Sequence[str], faded: Sequence[bool] = ()) -> Tensor:
+        """`faded` marks images made in one step. That gives the mean of all that a model might generate, so a concept
+        that it half resists comes out faint, and counts if it leads all other things."""
         outputs = self.regression(self.encoder(images))
-        return outputs[torch.arange(len(images)), [self.labels.index(label) for label in labels]] - THRESHOLD
-
-
-def unfaded(scores: Tensor) -> Tensor:
-    """One step gives the mean of all that a model might generate, so a concept that it half resists comes out faint."""
-    return (scores + THRESHOLD) / FADED - THRESHOLD
+        own = outputs[torch.arange(len(images)), [self.labels.index(label) for label in labels]]
+        if any(faded):
+            leads = own >= outputs[:, [label != NOTHING for label in self.labels]].amax(dim=1)
+            own = torch.where(torch.tensor(faded) & leads, own / FADED, own)
+        return own - THRESHOLD
 
 
 def closeness(scores: Tensor, real: Tensor) -> float:
