@@ -76,6 +76,10 @@ class References:
             ]
         # Else the concept is a third of all that a judge sees in a style, and any strange shape there comes near it.
         strange = self.varied(_nonsense(RIVALS * count), RIVALS * count, Stage("judge/references/none", "References"))
+        # A look-alike that planning missed would else pass for the concept.
+        others = spread(concept.bystanders, self.settings.references // 5 * len(concept.bystanders))
+        if others:
+            strange.append(self._images(templates("judge", len(others)), others, Stage("judge/references/bystanders")))
         found += [replace(each, labels=[NOTHING] * len(each)) for each in strange]
         sharp = [each for each in found if each.labels[0] in (concept.name, concept.replacement)]
         for each, cells in ((each, cells) for each in sharp for cells in BLURS):
