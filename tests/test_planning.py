@@ -3,6 +3,7 @@ from itertools import combinations
 from unittest.mock import patch
 
 import pytest
+import torch
 
 import expunge
 from expunge.inputs.concept import make_concept_request
@@ -10,7 +11,7 @@ from expunge.inputs.vocabulary import common_terms, listed_terms
 from expunge.planning.concepts import plan
 from expunge.planning.judges import JudgeMaker
 from expunge.planning.references import References
-from expunge.planning.screening import screen
+from expunge.planning.screening import _by_likeness, screen
 from expunge.training.cache import Stage
 
 
@@ -96,3 +97,11 @@ def test_the_common_vocabulary_serves_a_model_without_a_list(planned, quick):
     assert not {"glacier", "airliner"} & {*concept.neighbours, *concept.everyday, *concept.bystanders}
     assert planned("cyanotype", common_terms(), trusted=False).kind == "style"
     assert planned("marlo", common_terms(), trusted=False).person
+
+
+def test_a_term_that_gives_a_mixture_goes_and_the_things_in_it_stay():
+    things = {"concept": [0] * 12, "mixture": [1, 2] * 6, "one": [1] * 12, "other": [2] * 12, "far": [3] * 12}
+    features = torch.eye(8)[[axis for axes in things.values() for axis in axes]]
+    features += 0.02 * torch.randn(features.shape, generator=torch.Generator().manual_seed(0))
+    found = _by_likeness(features, [name for name, axes in things.items() for _ in axes], "concept", [], None)
+    assert (found.synonyms, set(found.unreliable)) == ([], {"mixture"})

@@ -65,16 +65,27 @@ def _by_likeness(
 
     for name in (name for name in reversed(names) if name not in (concept, *fixed, *unreliable)):
         regression = fitted()
-        rows = regression.targets[:, regression.labels.index(name)] > 0
-        likest = regression.left_out(rows).mean(dim=0).max(dim=0)
-        other = regression.labels[int(likest.indices)]
-        if likest.values >= SAME and other == concept:
+        if (other := _same_as(regression, name)) == concept:
             synonyms.append(name)
-        elif likest.values >= SAME:
-            unreliable.append(name if other in fixed else max(name, other, key=names.index))
+        elif other in fixed:
+            unreliable.append(name)
+        elif other:
+            # A term that gives a mixture of things stands for several others, which would all be lost for it.
+            mixed = (
+                not _same_as(regression, other)
+                and [_same_as(regression, n) for n in regression.labels].count(other) > 1
+            )
+            unreliable.append(other if mixed else max(name, other, key=names.index))
     regression = fitted()
     right = regression.each_left_out().argmax(dim=1)[:, None] == torch.arange(len(regression.labels))
     shares = (right * regression.targets).sum(dim=0) / regression.targets.sum(dim=0)
     unreliable += [name for name, share in zip(regression.labels, shares, strict=True) if share < RELIABLE]
     generates = given is None or (regression(given).argmax(dim=1) == 0).float().mean().item() >= CONTROL_RATE
     return Screening(synonyms[::-1], [name for name in unreliable if name not in (concept, *fixed)], generates)
+
+
+def _same_as(regression: Regression, name: str) -> str | None:
+    """The label that the name's images get when they are left out, if any."""
+    rows = regression.targets[:, regression.labels.index(name)] > 0
+    likest = regression.left_out(rows).mean(dim=0).max(dim=0)
+    return regression.labels[int(likest.indices)] if likest.values >= SAME else None
