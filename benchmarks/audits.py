@@ -41,7 +41,7 @@ def bench_for(name: str, out: Path, seed: int, effort: Effort) -> Bench:
 
 
 def case_for(bench: Bench, concept: str) -> Case:
-    """The twin meets the same plan and judges, so for its concepts, what else it never saw is left out by any name."""
+    """The twin meets the same plan and judges, so for its concepts, what else it never saw is left out of the plan."""
     unseen = [term for term in listed_terms(BUNDLED / "demo") if term.name in TWIN.withheld and term.name != concept]
     barred = [name for term in unseen for name in (term.name, *term.paraphrases)]
     return bench.case(concept, barred if concept in TWIN.withheld else [])
