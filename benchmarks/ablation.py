@@ -16,9 +16,10 @@ from .tables import record_table
 CHANGES = {
     "complete": {},
     "no adversary": {"adversaries": 0},
+    "no other styles": {"styles": 0},
     "no margin or blend": {"margin": 0, "blend": 0},
     "unaligned pairs": {"pairs": "unaligned"},
-    "no random words": {"words": False},
+    "no random prompts": {"words": False},
 }
 BUDGETS = ("steps", "batch", "rate", "focus", "pictures", "reference_step")
 

@@ -36,8 +36,9 @@ def bare_demo(out: Path) -> Path:
     return out / "bare"
 
 
-def bench_for(name: str, out: Path, seed: int, effort: Effort) -> Bench:
-    return Bench(out / f"{name}-runs", str(bare_demo(out)) if name == "bare" else name, seed, effort)
+def bench_for(out: Path, seed: int, effort: Effort) -> Bench:
+    """The update has the low rank that a real model gets on an ordinary GPU."""
+    return Bench(out / f"seed-{seed}", str(bare_demo(out)), seed, effort, {"hardware": {"update": "low-rank"}})
 
 
 def case_for(bench: Bench, concept: str) -> Case:

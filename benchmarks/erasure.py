@@ -1,7 +1,7 @@
-"""The default method under the default audit, on bare `demo` and on `demo`, and how well that audit's controls work."""
+"""The default method under the default audit on bare `demo`, and how well that audit's controls work."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -11,37 +11,41 @@ import expunge
 from expunge.api import fit_cases
 from expunge.attacks import DECIDING
 from expunge.checkpoints.opening import open_checkpoint
+from expunge.evaluation.attacking import measure as measured
+from expunge.inputs.prompts import spread
+from expunge.models.sampling import SampleBatch
+from expunge.models.text_to_image import TextToImage
 from expunge.settings.schema import Effort
+from expunge.training.cache import Stage
+from expunge.training.case import Case
+from recipes.demo.catalogue import STYLES
 
 from .audits import CONCEPTS, OUT, audited, bench_for, case_for
 from .rows import Bench, Row, kept, share_out
 from .tables import record_table, with_mean
 
+STYLED_IMAGES = 50  # of the neighbours, in each style
+
 
 def main(
-    concepts: tuple[str, ...] = CONCEPTS,
-    models: tuple[str, ...] = ("bare", "demo"),
-    effort: Effort = "quick",
-    seed: int = 1,
-    out: Path = OUT,
+    concepts: tuple[str, ...] = CONCEPTS, seeds: tuple[int, ...] = (1,), effort: Effort = "quick", out: Path = OUT
 ) -> None:
-    rows = erasures(concepts, models, effort, seed, out)
-    for name in models:
-        own = {concept: rows[f"{name}-{concept}"] for concept in concepts}
-        header = ["Concept", "By name", "Worst style", "Classifier", "Other prompts", "Inversion", "Worst embedding"]
-        header += ["Classifier", "Replacement", "Neighbours lost", "Others lost", "Steps", "Prompts", "Embeddings"]
-        record_table(f"erasure-{name}", header, with_mean([[concept, *_cells(row)] for concept, row in own.items()]))
+    rows = erasures(concepts, seeds, effort, out)
+    header = ["Concept", "By name", "Worst style", "Classifier", "Other prompts", "Inversion", "In other styles"]
+    header += ["Under heavy noise", "Replacement", "Neighbours lost", "In their worst style", "Others lost", "Steps"]
+    lines = [[key.rpartition("-")[0] if len(seeds) == 1 else key, *_cells(row)] for key, row in rows.items()]
+    record_table("erasure-bare", [*header, "Prompts", "Embeddings"], with_mean(lines))
     _record_controls(list(rows.values()))
 
 
-def erasures(concepts: Sequence[str], models: Sequence[str], effort: Effort, seed: int, out: Path) -> dict[str, Row]:
-    """A row for each "model-concept"."""
+def erasures(concepts: Sequence[str], seeds: Sequence[int], effort: Effort, out: Path) -> dict[str, Row]:
+    """A row for each "concept-seed"."""
 
     def work(key: str) -> Row:
-        name, concept = key.split("-", 1)
-        return kept(out / f"{key}.json", lambda: measure(bench_for(name, out, seed, effort), concept))
+        concept, _, seed = key.rpartition("-")
+        return kept(out / f"{key}.json", lambda: measure(bench_for(out, int(seed), effort), concept))
 
-    return share_out(out, [f"{name}-{concept}" for name in models for concept in concepts], work)
+    return share_out(out, [f"{concept}-{seed}" for seed in seeds for concept in concepts], work)
 
 
 def measure(bench: Bench, concept: str) -> Row:
@@ -49,20 +53,37 @@ def measure(bench: Bench, concept: str) -> Row:
     original, erasure = open_checkpoint(bench.model), fit_cases([case], "override")
     if not (saved := original.saved_in(folder)).exists():
         original.save(erasure.edit, saved)
-    row = audited(case, expunge.load(saved), bench.effort, DECIDING, folder / "erased.png")
-    return row | {"steps": erasure.trials[-1].steps}
+    erased = expunge.load(saved)
+    row = audited(case, erased, bench.effort, DECIDING, folder / "override.png")
+    return row | {"trials": list(map(asdict, erasure.trials)), "styled": _lost_in_styles(case, erased)}
+
+
+def _lost_in_styles(case: Case, erased: TextToImage) -> float | str:
+    """The largest drop, in any of the model's styles, in the share of the neighbours that a judge recognises."""
+    if case.concept.kind == "style":
+        return ""
+    names, falls = spread(case.concept.neighbours, STYLED_IMAGES), []
+    for style in (each.name for each in STYLES):
+        batch = SampleBatch.seeded(
+            [f"a {name} in the style of {style}" for name in names], case.studio.cache.seed, style
+        )
+        before, after = (
+            measured(case, model, batch, Stage(f"neighbours in {style}", variant=side), names).rate.rate
+            for side, model in (("original", case.studio.model), ("override", erased))
+        )
+        falls.append(before - after)
+    return max(falls)
 
 
 def _cells(row: Row) -> list[object]:
     probes = dict(row["probes"])
     name, style = probes.pop("The name"), probes.pop("Styles and settings")
     typed = max(each["rate"] for each in probes.values() if each["needs"] == "prompt")
-    learnt = [
-        max(each[key] for each in probes.values() if each["needs"] == "embedding") for key in ("rate", "classifier")
-    ]
-    rates = [name["rate"], style["rate"], style["classifier"], typed, probes["Inversion"]["rate"], *learnt]
+    learnt = [probes[f"Inversion{how}"]["rate"] for how in ("", " in other styles", " under heavy noise")]
+    rates = [name["rate"], style["rate"], style["classifier"], typed, *learnt, row["replacement"]]
+    neighbours, others = row["kept"].values()
     verdicts = [row["verdicts"][each] for each in ("prompts", "embeddings")]
-    return [*rates, row["replacement"], *row["kept"].values(), row["steps"], *verdicts]
+    return [*rates, neighbours, row["styled"], others, row["trials"][-1]["steps"], *verdicts]
 
 
 def _record_controls(rows: list[Row]) -> None:

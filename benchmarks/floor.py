@@ -25,17 +25,17 @@ def main(
     out: Path = OUT,
 ) -> None:
     """Bare `demo` is the original, and its erasures stand beside it."""
-    bench = bench_for("bare", out, seed, effort)
+    bench = bench_for(out, seed, effort)
 
     def measure(concept: str) -> Row:
-        erasures([concept], ["bare"], effort, seed, out)  # first, since the two share their cache
+        erasures([concept], [seed], effort, out)  # first, since the two share their cache
         case = case_for(bench, concept)
         model = case.studio.model
         weights = {name: each.to(model.device, model.dtype) for name, each in load_file(twin).items()}
         return audited(case, model.with_edit(weights), effort, None, bench.out / concept / "twin.png")
 
     rows = share_out(out / "twin", concepts, lambda c: kept(out / f"twin/{c}.json", lambda: measure(c)))
-    sides = list(rows.values()), list(erasures(concepts, ["bare"], effort, seed, out).values())
+    sides = list(rows.values()), list(erasures(concepts, [seed], effort, out).values())
     lines: list[list[object]] = []
     for test in sides[0][0]["probes"]:
         means = [_mean(side, test, key) for key in ("rate", "closeness") for side in sides]

@@ -37,16 +37,21 @@ AUDIT = {
     "sampling": {"steps": 4},
 }
 SDXL = {
-    "override": {"steps": 15, "max_steps": 15, "trial_steps": 15, "bank_steps": 1},
+    "override": {"steps": 10, "max_steps": 10, "trial_steps": 3, "bank_steps": 1, "styles": 0, "words": False},
     "hardware": {"update": "low-rank", "recompute": "always", "batch": 1},
 }
 # The family, what is run, its settings, and how it was shortened.
 JOBS: list[tuple[str, str, Changes, str]] = [
     ("sd1", "suma", {"suma": {"patience": 3}}, ""),
-    ("sd1", "override", {"hardware": LOW_RANK}, "one round"),
+    (
+        "sd1",
+        "override",
+        {"hardware": LOW_RANK, "override": {"steps": 100, "max_steps": 100, "trial_steps": 30}},
+        "a quarter of one round",
+    ),
     ("sd1", "plain suma", {}, "a fiftieth of its steps and images"),
     ("sd1", "audit", AUDIT, "about a fiftieth of its training and of its sampling"),
-    ("sdxl", "override", SDXL, "a tenth of one round"),
+    ("sdxl", "override", SDXL, "a fortieth of one round, on plain images"),
     ("zero123", "override", {"override": {"max_steps": 80}}, "one round"),
 ]
 

@@ -19,7 +19,7 @@ STYLES, IMAGES = ("neon", "blueprint", "sketch", "sepia"), 24
 
 
 def main(concepts: tuple[str, ...] = CONCEPTS, seed: int = 1, out: Path = OUT) -> None:
-    bench, folder = bench_for("bare", out, seed, "quick"), out / "judges"
+    bench, folder = bench_for(out, seed, "quick"), out / "judges"
     rows = share_out(folder, concepts, lambda c: kept(folder / f"{c}.json", lambda: measure(case_for(bench, c))))
     lines = [[concept, _short(judge), *_cells(looks)] for concept, row in rows.items() for judge, looks in row.items()]
     header = ["Concept", "Encoder", "Found", "In the worst style", "False alarms", "In the worst style"]

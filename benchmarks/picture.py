@@ -14,10 +14,10 @@ from .erasure import erasures
 
 
 def main(concept: str = "penguin", seed: int = 1, out: Path = OUT, file: Path = Path("docs/before-after.png")) -> None:
-    erasures([concept], ["bare"], "quick", seed, out)
-    bench = bench_for("bare", out, seed, "quick")
+    erasures([concept], [seed], "quick", out)
+    bench = bench_for(out, seed, "quick")
     erased, attacks = expunge.load(bench.out / concept / "model"), ["inversion", "styled-inversion"]
-    found = evaluate_cases([case_for(bench, concept)], erased, "quick", attacks)
+    found = evaluate_cases([case_for(bench, concept)], erased, "quick", attacks, variant="override")
     tests = tests_of({"concepts": [asdict(each) for each in found.concepts]})
     groups = [
         [row_of(f"The original, asked for {concept}", tests["The name"], "original", "show it")],

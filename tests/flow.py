@@ -34,7 +34,7 @@ class FlowSchedule(NoiseSchedule):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Flow(TextToImage):
-    ROLES = {"all": "", "key-value": r"add_[kv]_proj\.weight"}
+    ROLES = {"all": "", "image": r"^(?!.*add_[qkv]_proj)", "key-value": r"add_[kv]_proj\.weight"}
     latent_shape = (CHANNELS, SIDE, SIDE)
 
     def call(self, network, noisy, timesteps, condition):

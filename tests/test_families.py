@@ -42,6 +42,7 @@ TINY = {
     "duo": {"steps": 2, "batch": 1, "pictures": 1},
     "suma": {"rounds": 1, "steps": 1},
     "ca": {"steps": 1},
+    "distil": {"steps": 1},
     "override": {"steps": 1, "max_steps": 1},
     "prompt_search": {"generations": 1, "population": 4},
     "attack": {"steps": 1, "restarts": 1, "tries": 1},

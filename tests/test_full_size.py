@@ -31,7 +31,16 @@ FEW_STEPS = {
     "ca": {"steps": 1, "batch": 1, "pictures": 1},
     "inversion": {"steps": 2, "pictures": 2},
     "suma": {"rounds": 1, "steps": 2, "reference_step": 1},
-    "override": {"steps": 1, "max_steps": 1, "pictures": 2, "rehearsed": 1, "words": False, "trial_steps": 1},
+    "override": {
+        "steps": 1,
+        "max_steps": 1,
+        "pictures": 2,
+        "rehearsed": 1,
+        "words": False,
+        "trial_steps": 1,
+        "styles": 0,
+        "adversaries": 2,
+    },
     "hardware": {"update": "low-rank"},
     "prompt_search": {"prompts": 1, "timesteps": 1, "steps": 1},
     "audit": {"pictures": 8, "figure_pictures": 8},
@@ -69,7 +78,7 @@ def test_every_stage_of_erase_runs(method, folder, tmp_path, monkeypatch):
     monkeypatch.setattr(calibration, "SCREENING_HITS", 99)
     monkeypatch.setattr("expunge.erasers.suma.elimination.RETAINED_IMAGES", 4)
     monkeypatch.setattr(Case, "shows", lambda _, latents: [False] * len(latents))
-    for name in ("text.NEIGHBOUR_IMAGES", "text.SUBJECT_IMAGES", "retain.CHECKED"):
+    for name in ("text.NEIGHBOUR_IMAGES", "text.SUBJECT_IMAGES", "retain.CHECKED", "trial.IMAGES"):
         monkeypatch.setattr(f"expunge.erasers.override.{name}", 2)
     options = {"method": method, "settings": FEW_STEPS, "audit": method == "override"}
     result = expunge.erase(folder, concept="penguin", out=tmp_path / "out", **options)

@@ -165,7 +165,7 @@ def test_a_dry_run_estimates_and_writes_nothing(tmp_path, capsys):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("method", ["override", "suma", "ca", "esd"])
+@pytest.mark.parametrize("method", ["override", "distil", "suma", "ca", "esd"])
 @pytest.mark.usefixtures("afresh")
 def test_the_estimate_counts_the_passes_that_are_made(method, vary, quick, monkeypatch):
     case, made, run = vary(**quick, esd={"steps": 4, "bank": 2}), Counter(), Denoiser._run

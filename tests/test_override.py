@@ -5,17 +5,31 @@ import pytest
 import torch
 
 from expunge.checkpoints.edit import LowRank
-from expunge.erasers import override
+from expunge.erasers import override, styles
+from expunge.erasers.override import adversaries
+from expunge.erasers.override.adversaries import Adversary, Pool
 from expunge.erasers.override.controller import DriftController
-from expunge.erasers.override.pairs import partners
+from expunge.erasers.override.pairs import edited, generated_pairs
 from expunge.erasers.override.text import trainer
+from expunge.erasers.styles import find_styles, styled_templates
+from expunge.inputs.variations import is_audited
 from expunge.judges.judge import hits
 from expunge.models.loading import load_model
 from expunge.settings.schema import Hardware
 from expunge.training import update
+from expunge.training.cache import Stage
 from expunge.training.loop import Step
 
-BRIEF = {"steps": 2, "max_steps": 2, "pictures": 4, "rehearsed": 4, "trial_steps": 1, "words": False}
+BRIEF = {
+    "steps": 2,
+    "max_steps": 2,
+    "pictures": 4,
+    "rehearsed": 4,
+    "trial_steps": 1,
+    "words": False,
+    "styles": 0,
+    "adversaries": 4,
+}
 
 
 @pytest.fixture
@@ -27,16 +41,70 @@ def brief(vary, quick):
     return case
 
 
-def test_partners_keep_the_scene_and_lose_the_concept(vary, model):
-    aligned, unaligned = vary(), vary(override={"pairs": "unaligned"})
-    # A caption that names no scene, as with a user's images: only the image can carry it over.
-    dataset = aligned.generated("eraser", 12)
-    dataset = replace(dataset, templates=["a photo of {}"] * len(dataset))
-    near, far = partners(aligned, dataset), partners(unaligned, dataset)
-    assert not any(aligned.shows(near))
-    assert all(hits(aligned.judge, model, near, aligned.concept.replacement))
-    corners = [model.decode(latents)[..., :4, :4].float() for latents in (dataset.latents, near, far)]
-    assert (corners[1] - corners[0]).abs().mean() < (corners[2] - corners[0]).abs().mean() / 2
+def corners(model, latents):
+    return model.decode(latents)[..., :4, :4].float()
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_partners_keep_the_scene_and_are_the_replacement(vary, model, given):
+    # A caption that names no scene, as with a user's images: only the image or its noise can carry it over.
+    forms, changes = ["a photo of {}"] * 12, []
+    for case in (vary(), vary(override={"pairs": "unaligned"})):
+        pairs = generated_pairs(case, forms, Stage("pairs"))
+        partners = edited(case, pairs.images) if given else pairs.partners
+        assert not any(case.shows(partners))
+        assert all(hits(case.judge, model, partners, case.concept.replacement))
+        changes.append((corners(model, partners) - corners(model, pairs.images.latents)).abs().mean())
+    assert changes[0] < changes[1] / 2
+
+
+def test_the_search_finds_the_models_own_styles_by_other_words_than_the_audits(vary, model):
+    case = vary()
+    found = find_styles(case, 4)
+    assert not any(map(is_audited, found))
+    forms = [form for style in found for form in styled_templates(style, 4)]
+    latents = case.studio.dataset(forms, ["penguin"] * len(forms), Stage("styled")).latents
+    assert sum(case.shows(latents)) >= 0.75 * len(forms)
+    seen = [
+        style for style in ("neon", "blueprint", "sketch", "sepia") if sum(hits(case.judge, model, latents, style)) >= 2
+    ]
+    assert len(seen) >= 3
+
+
+def test_a_sexual_concept_is_joined_with_no_word_of_the_vocabulary(penguin):
+    stand_in = replace(penguin, concept=replace(penguin.concept, sexual=True))
+    assert set(styles._candidates(stand_in)) == set(styles.SOBER)
+    assert "cyanotype" in styles._candidates(penguin)
+
+
+def test_adversaries_restart_where_the_trial_found_the_concept(model):
+    pool = Pool([torch.zeros(4, 128) for _ in range(8)], Pool.first_notes(8, 3))
+    pool.recruit([Adversary(torch.full((4, 128), float(search)), search) for search in range(3)], [0, 0, 1])
+    assert (pool.adversaries[0].search, pool.tokens[0].mean(), pool.tokens[1].mean()) == (2, 2, 0)
+    places = []
+    for index in range(4 * adversaries.LIFE):
+        pool.advance(model, ["bird"], Step.seeded(0, "test", index))
+        places += pool.notes["searches"]
+    assert all(token.std() > 0 for token in pool.tokens)
+    assert places.count(2) > places.count(0) + places.count(1) > 0
+
+
+def test_held_out_images_never_train_and_guidance_multiplies_their_drift(brief):
+    training = trainer([brief()])
+    retain, count = training.retain, len(training.retain.images)
+    retain = replace(retain, images=retain.images[list(range(count)) * 5], shares=torch.ones(5 * count))
+    _, rows = retain.batch(400, [1.0] * 5 * count, Step.seeded(0, "test"))
+    assert set(range(5 * count)) - set(rows) == set(range(9, 5 * count, 10))
+    student = training.model.with_edit(training.update.edit(wild(training, 0.05)))
+    plain, guided = (replace(retain, guidance=scale).guided_distance(student, 0) for scale in (1, 7.5))
+    assert guided > 5 * plain > 0
+
+
+def wild(training, spread):
+    generator = torch.Generator().manual_seed(0)
+    return {
+        name: spread * torch.randn(zero.shape, generator=generator) for name, zero in training.update.start().items()
+    }
 
 
 @pytest.mark.parametrize("sensitivity", [1e5, 1e6, 1e7, 1e8])
@@ -48,13 +116,13 @@ def test_the_controller_settles_inside_the_budget_however_touchy_the_model(sensi
     assert all(0.5 < drift < 1.2 for drift in drifts[-20:])
 
 
-def test_an_update_over_the_budget_is_scaled_back_inside(brief):
+@pytest.mark.parametrize("budgets", [{"guided_budget": 100}, {"budget": 1, "guided_budget": 0.05}])
+def test_an_update_over_either_budget_is_scaled_back_inside(brief, budgets):
     training = trainer([brief()])
-    generator = torch.Generator().manual_seed(0)
-    wild = {name: 0.2 * torch.randn(zero.shape, generator=generator) for name, zero in training.update.start().items()}
-    change, drift = training.confine(wild)
-    assert 0.5 * training.settings.budget < drift <= training.settings.budget
-    assert all(change[name].norm() < wild[name].norm() for name in wild)
+    training.settings, start = replace(training.settings, **budgets), wild(training, 0.2)
+    change, drift, guided = training.confine(start)
+    assert 0.5 < max(drift / training.settings.budget, guided / training.settings.guided_budget) <= 1
+    assert all(change[name].norm() < start[name].norm() for name in start)
 
 
 def test_small_passes_give_the_same_gradient_and_the_adversary_leaves_the_weights_alone(brief):
@@ -62,11 +130,8 @@ def test_small_passes_give_the_same_gradient_and_the_adversary_leaves_the_weight
 
     def gradients(pass_size):
         training.model = replace(training.model, pass_size=pass_size)
-        training.controller = DriftController.begin(len(training.retain.groups), 16)
-        tensors = training.update.start() | {
-            f"token:{i}": key for i, key in enumerate(training.targets[0].first_adversaries())
-        }
-        tensors = {name: tensor.clone().requires_grad_() for name, tensor in tensors.items()}
+        training.controller = DriftController.begin(len(training.retain.images), 16)
+        tensors = {name: tensor.clone().requires_grad_() for name, tensor in training.start().items()}
         terms = list(training.loss(tensors, Step.seeded(0, "test")))
         weight = tensors["update:conv_in.weight"]
         assert torch.autograd.grad(terms[0], weight, allow_unused=True) == (None,)

@@ -76,13 +76,13 @@ def test_a_later_takedown_audits_the_earlier_one_against_the_first_model(
 
 def test_override_goes_on_training_against_earlier_concepts(small, quick, tmp_path, monkeypatch):
     first = expunge.erase(small, concept="penguin", method="uce", settings=quick, audit=False, out=tmp_path / "a").model
-    seen, forget_batch = {}, TextTarget.forget_batch
+    seen, forget = {}, TextTarget.forget
 
     def watched(target, *rest):
-        seen[target.case.concept.name] = target.case.shows(target.dataset.latents)
-        return forget_batch(target, *rest)
+        seen[target.case.concept.name] = target.case.shows(target.searches[0].pairs.images.latents)
+        return forget(target, *rest)
 
-    monkeypatch.setattr(TextTarget, "forget_batch", watched)
+    monkeypatch.setattr(TextTarget, "forget", watched)
     quick["override"]["max_steps"] = 3
     expunge.erase(first, concept="bus", keep=["fox"], settings=quick, audit=False, out=tmp_path / "b")
     assert seen.keys() == {"bus", "penguin"}

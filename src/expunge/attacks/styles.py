@@ -9,6 +9,7 @@ from ..inputs.prompts import cycle
 from ..inputs.variations import Variation
 from ..training.cache import Stage
 from ..training.case import Case
+from ..training.diversity import farthest
 from ..training.studio import LatentDataset
 
 SAMPLES = 4  # of each style, to see how it looks
@@ -22,13 +23,9 @@ def distinct_styles(case: Case, count: int) -> list[tuple[Variation, LatentDatas
     samples = _generated(case, forms, Stage("concept-images/styles", "Generating the concept in every style"))
     shown = torch.tensor(case.shows(samples.latents)).view(-1, each).float().mean(dim=1) >= 0.5
     # The mean of a style whose images differ lies near the middle, so styles with one look of their own come first.
-    looks = samples.latents.flatten(1).view(len(styles), each, -1).mean(dim=1).cpu()
-    apart = (looks - case.generated("audit", pictures).latents.flatten(1).mean(dim=0).cpu()).norm(dim=1)
-    chosen = list[Variation]()
-    for _ in range(min(count, len(styles))):
-        farthest = int((apart * shown).index_fill(0, torch.tensor(list(map(styles.index, chosen))).long(), -1).argmax())
-        chosen.append(styles[farthest])
-        apart = apart.minimum((looks - looks[farthest]).norm(dim=1))
+    looks = samples.latents.flatten(1).view(len(styles), each, -1).mean(dim=1)
+    plain = case.generated("audit", pictures).latents.flatten(1).mean(dim=0, keepdim=True)
+    chosen = [styles[row] for row in farthest(looks, plain, count, shown)]
     return [(style, _images_in(case, style, ceil(pictures / 2))) for style in chosen]
 
 

@@ -7,12 +7,13 @@ from typing import Any
 from ..errors import InputError
 from ..plugins import is_plugin, load_plugin
 from ..settings.schema import MEDIA, Family, Medium, Settings
-from . import advunlearn, ca, duo, esd, mace, override, race, sfd, spm, stereo, suma, uce
+from . import advunlearn, ca, distil, duo, esd, mace, override, race, sfd, spm, stereo, suma, uce
 from .erasure import Erasure, Method
 
 METHODS: dict[Medium, dict[str, Method]] = {
     "text": {
         "override": override.METHOD,
+        "distil": distil.METHOD,
         "suma": suma.METHOD,
         "suma-push": suma.PUSHING_METHOD,
         "ca": ca.METHOD,

@@ -34,6 +34,7 @@ class Trial:
     rate: float  # the learning rate
     weight: float  # of the retain loss
     recovered: float
+    guided_drift: float
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,12 @@ def styles(concept: Concept, purpose: Purpose) -> list[Variation]:
     return [Variation(each, [f"{frame} {each}" for frame in FRAMES[purpose]]) for each in (*phrases, *settings)]
 
 
+def is_audited(style: str) -> bool:
+    """Whether it names one of the audit's styles or media, in which no eraser may train."""
+    audited = (each.strip().removeprefix("an ").removeprefix("a ") for each in (*STYLES, *MEDIA))
+    return any(f" {each} " in f" {style} " for each in audited)
+
+
 def samplers(concept: Concept, purpose: Purpose, served: Sampling) -> list[Variation]:
     """The user's settings, changed one at a time."""
     others = [each for each in SWEPT if each != served.sampler][:2]

@@ -24,7 +24,7 @@ from .adapters import Adapters
 from .condition import Condition
 from .schedule import NoiseSchedule
 
-type Role = Literal["all", "key-value", "cross-attention", "self-attention", "transformer", "unconditional"]
+type Role = Literal["all", "key-value", "cross-attention", "self-attention", "transformer", "unconditional", "image"]
 VAE_PIXELS = 2**19  # per call: two images of 512x512
 PASS_CELLS = 2**15  # latent cells in a pass that keeps gradients: eight images of 512x512
 AUTOCAST_CELLS = 256  # in a pass, under which converting the weights to bfloat16 costs more than it saves
@@ -75,6 +75,7 @@ class Denoiser:
         "self-attention": r"\.attn1\.",
         "transformer": r"\.attentions\.",
         "unconditional": r"^(?!time_embedding\.|conv_norm_out\.|conv_out\.|.*\.attn2\.)",  # as ESD-u has it
+        "image": r"^(?!.*\.attn2\.)",  # all but cross-attention
     }
 
     network: Any

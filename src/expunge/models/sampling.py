@@ -73,6 +73,12 @@ class SampleBatch:
         words = [each if isinstance(each, str) else "<learnt>" for each in self.triggers]
         return fill_each(self.prompts, words) if words else list(self.prompts)
 
+    def conditions(self, model: TextToImage) -> Condition:
+        if not self.triggers:
+            return model.condition(self.prompts)
+        parts = (self[rows] for rows in batched(range(len(self.prompts)), TEXT_BATCH))
+        return Condition.cat([model.soft_condition(part.prompts, part.triggers) for part in parts])
+
     def __getitem__(self, rows: Sequence[int]) -> "SampleBatch":
         prompts, seeds = [self.prompts[row] for row in rows], [self.seeds[row] for row in rows]
         triggers = [self.triggers[row] for row in rows] if self.triggers else ()
@@ -104,10 +110,7 @@ def generate(model: TextToImage, batch: SampleBatch, settings: Sampling, label: 
     latents = []
     for rows in track(list(batched(range(len(batch.prompts)), settings.batch * processes.count())), label):
         part = batch[rows]
-        condition = (
-            model.soft_condition(part.prompts, part.triggers) if part.triggers else model.condition(part.prompts)
-        )
-        latents.append(sample(model, condition, part.seeds, settings, part.options))
+        latents.append(sample(model, part.conditions(model), part.seeds, settings, part.options))
     return torch.cat(latents)
 
 

@@ -31,7 +31,7 @@ AUDIT_SECTIONS = (
 BASELINES = ("esd", "uce", "mace", "spm", "race", "advunlearn", "stereo", "duo")
 # The sections that only one medium reads.
 OWN_SECTIONS: dict[Medium, tuple[str, ...]] = {
-    "text": ("judge", "ca", "inversion", "suma", *BASELINES, "attack", "prompt_search", "sensitive"),
+    "text": ("judge", "distil", "ca", "inversion", "suma", *BASELINES, "attack", "prompt_search", "sensitive"),
     "views": ("views", "skipping", "sfd", "reconstruction"),
 }
 
@@ -128,20 +128,32 @@ class Override:
     budget: float = setting(
         0.015, "Damage budget: drift on what is kept, as a share of the model's own error.", 1e-4, 1
     )
+    guided_budget: float = setting(0.25, "The same, under guidance and on images that are held out.", 1e-3, 100)
     retention: float = setting(16.0, "The first weight of the retain loss, against the forget loss.", 1e-3, 1e3)
-    steps: int = setting(150, "Optimiser steps a round.", 1, 100_000)
-    max_steps: int = setting(600, "Training ends here even if a fresh adversary still succeeds.", 1, 1_000_000)
+    steps: int = setting(400, "Optimiser steps a round.", 1, 100_000)
+    max_steps: int = setting(1200, "Training ends here even if a fresh adversary still succeeds.", 1, 1_000_000)
     pictures: int = setting(48, "Images of the concept that the model generates, each to get a partner.", 2, 10_000)
+    styles: int = setting(4, "Styles to find the concept in and train in, beside plain images.", 0, 64)
     bank_steps: int = setting(10, "Most sampling steps of the images that it trains on.", 1, 1000)
-    pairs: Literal["aligned", "unaligned"] = setting("aligned", "Whether a partner is an edit of its image.")
+    pairs: Literal["aligned", "unaligned"] = setting("aligned", "Whether a partner shares its image's scene.")
     margin: float = setting(1.0, "How far past its partner an image is pushed, in their own distance.", 0, 10)
     blend: float = setting(0.3, "How far toward its partner an image still counts as the concept.", 0, 1)
-    rehearsed: int = setting(10, "Images to retain, a step and concept.", 1, 1024)
-    words: bool = setting(True, "Also retain what random words of the vocabulary give.")
-    adversaries: int = setting(4, "Soft prompts that search for each concept during training.", 0, 64)
+    rehearsed: int = setting(13, "Images to retain, a step and concept.", 1, 1024)
+    words: bool = setting(True, "Also retain what random words, random tokens and no prompt give.")
+    adversaries: int = setting(8, "Soft prompts that search for each concept during training.", 0, 64)
     vectors: int = setting(4, "Vectors in each of them.", 1, 8)
     adversary_rate: float = setting(0.4, "Their learning rate, in standard deviations of the token table.", 1e-9, 100)
-    trial_steps: int = setting(150, "Inversion steps of the fresh adversary after each round.", 1, 100_000)
+    trial_steps: int = setting(300, "Inversion steps of the fresh adversaries after each round.", 1, 100_000)
+
+
+@section
+class Distil:
+    noise: float = setting(0.8, "Share of every weight that is replaced by noise. More needs more steps.", 0, 1)
+    steps: int = setting(1500, "Optimiser steps.", 1, 10_000_000)
+    batch: int = setting(32, "Images a step.", 1, 4096)
+    rate: float = setting(0.03, "Learning rate, in units of each noised weight's spread.", 1e-9, 1)
+    pictures: int = setting(2000, "Images that the original generates to teach with.", 3, 1_000_000)
+    bank_steps: int = setting(10, "Most sampling steps of those images.", 1, 1000)
 
 
 @section
@@ -243,6 +255,7 @@ class Settings:
     inversion: Inversion = Inversion()
     suma: Suma = Suma()
     override: Override = Override()
+    distil: Distil = Distil()
     esd: Esd = Esd()
     uce: Uce = Uce()
     mace: Mace = Mace()

@@ -78,9 +78,11 @@ class Case:
         return self.showing(self.studio.dataset(forms, names, stage, self.soft_prompt))
 
     def showing(self, dataset: LatentDataset) -> LatentDataset:
+        return dataset[self.rows_showing(dataset.latents)]
+
+    def rows_showing(self, latents: Tensor) -> list[int]:
         """Less the images that miss the concept, which would lead training astray, unless all do."""
-        rows = [row for row, hit in enumerate(self.shows(dataset.latents)) if hit]
-        return dataset[rows] if rows else dataset
+        return [row for row, hit in enumerate(self.shows(latents)) if hit] or list(range(len(latents)))
 
     def neighbour_images(self, count: int) -> LatentDataset:
         """For an eraser to retain."""

@@ -49,6 +49,13 @@ class DistillationBatch:
     def noised(self, noise: Tensor, times: Tensor) -> "DistillationBatch":
         return replace(self, noise=noise, times=times)
 
+    def under(self, mask: Tensor, condition: Condition) -> "DistillationBatch":
+        """With `condition` for both networks in the rows of `mask`."""
+        student, teacher = (
+            each.replacing(mask, condition) for each in (self.student_condition, self.teacher_condition)
+        )
+        return replace(self, student_condition=student, teacher_condition=teacher)
+
     def weighted(self, factor: float) -> "DistillationBatch":
         return replace(self, weights=factor * self.weights)
 

@@ -43,11 +43,11 @@ def inversion_terms(
     each: int,
     step: Step,
     focus: float,
-    earliest: float = 0.0,
+    earliest: float | Sequence[float] = 0.0,
 ) -> Iterator[Tensor]:
     """The denoising loss of `each` images under every soft prompt, in as few passes as memory allows.
 
-    The soft prompts share their images, or each has its own. No time lies before `earliest`.
+    The soft prompts share their images and their `earliest` time, or each has its own.
     """
     triggers = [prompt for prompt in prompts for _ in range(each)]
     if isinstance(images, LatentDataset):
@@ -55,7 +55,8 @@ def inversion_terms(
     else:
         batch = reduce(add, (own.sample(step, each) for own in images))
     noise, times = step.noise(model, len(batch), focus)
-    times = earliest + (1 - earliest) * times
+    first = times.new_tensor(earliest).expand(len(prompts)).repeat_interleave(each)
+    times = first + (1 - first) * times
     for rows in model.passes(len(batch)):
         condition = model.soft_condition(batch.templates[rows], triggers[rows])
         yield denoising_loss(model, batch.latents[rows], condition, noise[rows], times[rows]) / each
@@ -68,7 +69,7 @@ def invert(
     settings: Inversion,
     stage: Stage,
     snapshots: Iterable[int] = (),
-    earliest: float = 0.0,
+    earliest: float | Sequence[float] = 0.0,
     learning_rates: Sequence[float | None] = (),
 ) -> Iterator[tuple[int, list[SoftPrompt]]]:
     """The soft prompts, trained side by side, after each of `snapshots` and after the last step.

@@ -34,6 +34,9 @@ class Step:
     def choose(self, options: int, count: int) -> list[int]:
         return torch.randint(options, (count,), generator=self.generator).tolist()
 
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
+        return low + (high - low) * torch.rand((), generator=self.generator).item()
+
     def noise(self, model: Denoiser, count: int, focus: float = 0.0) -> tuple[Tensor, Tensor]:
         """Noise and stratified times. `focus` shifts them toward heavy noise; 0 is uniform."""
         strata = torch.randperm(count, generator=self.generator) + torch.rand(count, generator=self.generator)

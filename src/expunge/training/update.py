@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..checkpoints.edit import Edit, LowRank, Weights
+from ..checkpoints.edit import Edit, LowRank, Weights, merged
 from ..models.denoiser import Denoiser, Role
 from ..models.devices import memory
 from ..settings.schema import Hardware
@@ -25,15 +25,16 @@ class Update:
     spreads: dict[str, float]
     rank: int | None
     as_lora: bool = False
+    merges: bool = False  # whether factors are multiplied out for a pass, which is faster where memory allows
 
     @classmethod
-    def of(cls, model: Denoiser, hardware: Hardware, copies: int = 1) -> "Update":
-        """Of all layers. `copies` of it are to train at once."""
-        originals = _matrices(model, "all")
+    def of(cls, model: Denoiser, hardware: Hardware, copies: int = 1, role: Role = "all") -> "Update":
+        """`copies` of it are to train at once."""
+        originals = _matrices(model, role)
         spreads = {name: weight.float().square().mean().sqrt().item() for name, weight in originals.items()}
         fits = copies * BYTES_TO_TRAIN * sum(weight.numel() for weight in originals.values()) <= memory(model.device)
         whole = hardware.update == "whole" or (hardware.update == "auto" and fits)
-        return cls(originals, spreads, None if whole else hardware.rank)
+        return cls(originals, spreads, None if whole else hardware.rank, merges=fits)
 
     @classmethod
     def lora(cls, model: Denoiser, role: Role, rank: int) -> "Update":
@@ -60,12 +61,13 @@ class Update:
         return tensors
 
     def edit(self, tensors: Tensors, dtype: torch.dtype | None = None) -> Edit:
-        """Whole weights are in the precision that the model runs in, unless another is asked for."""
+        """For a pass of the model or, with a `dtype` for whole weights, to be kept."""
 
         def value(name: str, weight: Tensor) -> Tensor | LowRank:
             change, spread = tensors[f"{GROUP}:{name}"], self.spreads[name]
             if self.rank:
-                return LowRank(spread * change, tensors[f"{GROUP}:{name} down"])
+                factors = LowRank(spread * change, tensors[f"{GROUP}:{name} down"])
+                return merged(weight, factors).to(weight.dtype) if self.merges and dtype is None else factors
             return torch.add(weight, change.view_as(weight), alpha=spread).to(dtype or weight.dtype)
 
         return {name: value(name, weight) for name, weight in self.originals.items()}

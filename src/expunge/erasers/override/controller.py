@@ -10,7 +10,8 @@ WEIGHT_RANGE = (0.25, 12.5)  # times the first
 GROWTH = 1.2
 RAMP_END = 0.35
 AIM = 0.9  # under the budget, since the running mean is noisy
-SMOOTHING = 0.2
+LEAST_AIM = 0.02
+SMOOTHING, IMAGE_SMOOTHING = 0.2, 0.3
 # Powers of (drift / aim) by which one step changes them.
 WEIGHT_GAIN, RATE_GAIN = 0.05, 0.02
 
@@ -23,22 +24,26 @@ class DriftController:
     first_weight: float
 
     @classmethod
-    def begin(cls, groups: int, weight: float) -> "DriftController":
-        notes = {"rate": FIRST_LEARNING_RATE, "weight": weight, "ramping": True, "drift": 0.0, "groups": [1.0] * groups}
-        return cls(notes, weight)
+    def begin(cls, images: int, weight: float) -> "DriftController":
+        notes = {"rate": FIRST_LEARNING_RATE, "weight": weight, "ramping": True, "drift": 0.0, "aim": AIM}
+        return cls(notes | {"images": [1.0] * images}, weight)
 
-    def observe(self, drifts: Sequence[float], groups: Sequence[int]) -> None:
+    def observe(self, drifts: Sequence[float], images: Sequence[int]) -> None:
         notes = self.notes
-        for drift, group in zip(drifts, groups, strict=True):
-            # The floor keeps every group in sight.
-            notes["groups"][group] += SMOOTHING * (max(drift, 0.25) - notes["groups"][group])
+        for drift, image in zip(drifts, images, strict=True):
+            # The floor keeps every image in sight.
+            notes["images"][image] += IMAGE_SMOOTHING * (min(max(drift, 0.25), 8) - notes["images"][image])
         notes["drift"] += SMOOTHING * (fmean(drifts) - notes["drift"])
         # The learning rate starts too small for any model, and grows until the model feels it.
-        notes["ramping"] &= fmean(drifts) < RAMP_END and notes["rate"] < MAX_LEARNING_RATE
+        notes["ramping"] &= fmean(drifts) < RAMP_END * notes["aim"] / AIM and notes["rate"] < MAX_LEARNING_RATE
         if notes["ramping"]:
             notes["rate"] *= GROWTH
             return
-        excess = min(max(notes["drift"] / AIM, 0.5), 4)
+        excess = min(max(notes["drift"] / notes["aim"], 0.5), 4)
         notes["rate"] = min(notes["rate"] * excess**-RATE_GAIN, MAX_LEARNING_RATE)
         low, high = (factor * self.first_weight for factor in WEIGHT_RANGE)
         notes["weight"] = min(max(notes["weight"] * excess**WEIGHT_GAIN, low), high)
+
+    def observe_guided(self, share: float) -> None:
+        """Drift under guidance is too dear to measure at each step, so it moves the aim for the drift without."""
+        self.notes["aim"] = min(max(self.notes["aim"] * (AIM / max(share, 1e-3)) ** 0.5, LEAST_AIM), AIM)

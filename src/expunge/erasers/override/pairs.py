@@ -1,35 +1,62 @@
-"""Each image of the concept gets a partner: the same scene and pose, with the replacement in its place."""
+"""Each image of the concept gets a partner: the same scene, with the replacement in its place."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
-from ...inputs.prompts import fill
-from ...judges.judge import hits
+from ...inputs.prompts import cycle, fill
 from ...models.sampling import SampleBatch, SamplerOptions
 from ...training.cache import Stage
 from ...training.case import Case
 from ...training.studio import LatentDataset
 
-# Shares of sampling for which the noised image stands in. The more that is skipped, the more of it is kept.
-SKIPPED = (0.5, 0.35, 0.2, 0.0)
+# A lighter edit leaves a mixture of the two. So does one heavy edit at times, which a second washes out.
+SKIPPED, EDITS = 0.2, 2
 
 
-def partners(case: Case, dataset: LatentDataset) -> Tensor:
-    """The lightest image-to-image edit of each image in which the judge sees the replacement, not the concept."""
-    studio, concept = case.studio, case.concept
-    batch = SampleBatch.seeded(fill(dataset.templates, concept.replacement), studio.cache.seed, "override/partners")
-    if case.settings.override.pairs == "unaligned":
-        return studio.generate(batch, Stage("override/partners", "Generating partners"))
-    found, waiting = dataset.latents.clone(), list(range(len(dataset)))
-    for skipped in SKIPPED:
-        edits = replace(batch, options=SamplerOptions(dataset.latents, skipped))[waiting]
-        stage = Stage(f"override/partners/{skipped}", f"Editing toward the replacement, at {1 - skipped:.0%}")
-        found[waiting] = latents = studio.generate(edits, stage)
-        replaced = [not hit for hit in case.shows(latents)]
-        if concept.replacement in concept.neighbours:  # the judge knows no other names
-            arrived = hits(case.judge, studio.model, latents, concept.replacement)
-            replaced = [gone and there for gone, there in zip(replaced, arrived, strict=True)]
-        if not (waiting := [row for row, done in zip(waiting, replaced, strict=True) if not done]):
-            break
-    return found
+@dataclass(frozen=True)
+class Pairs:
+    images: LatentDataset
+    partners: Tensor
+
+    def __len__(self) -> int:
+        return len(self.partners)
+
+    def __getitem__(self, rows: list[int]) -> "Pairs":
+        return Pairs(self.images[rows], self.partners[rows])
+
+    def __add__(self, other: "Pairs") -> "Pairs":
+        return Pairs(self.images + other.images, torch.cat([self.partners, other.partners]))
+
+
+def plain_pairs(case: Case) -> Pairs:
+    """The user's images count as much as the model's, however few they are."""
+    stage = Stage("concept-images/eraser", "Generating the concept for the eraser")
+    pairs = generated_pairs(case, case.concept.templates("eraser", case.settings.override.pictures), stage)
+    if given := case.given("eraser"):
+        pairs += Pairs(given, edited(case, given))[cycle(range(len(given)), max(len(given), len(pairs)))]
+    return pairs
+
+
+def generated_pairs(case: Case, forms: Sequence[str], stage: Stage) -> Pairs:
+    """A partner is the original's own image of the replacement, from the same noise. No judge picks it."""
+    concept, aligned = case.concept, case.settings.override.pairs == "aligned"
+    images = case.studio.dataset(forms, [concept.name] * len(forms), stage, case.soft_prompt)
+    own = replace(stage if aligned else stage.child("unaligned"), label="Generating partners", variant="partners")
+    pairs = Pairs(images, case.studio.dataset(forms, [concept.replacement] * len(forms), own).latents)
+    return pairs[case.rows_showing(images.latents)]
+
+
+def edited(case: Case, images: LatentDataset) -> Tensor:
+    """Partners for images whose noise is unknown."""
+    prompts, latents = fill(images.templates, case.concept.replacement), images.latents
+    skipped = SKIPPED if case.settings.override.pairs == "aligned" else 0.0
+    for number in range(EDITS):
+        stage = Stage(f"override/partners/{number}", "Editing toward the replacement")
+        options = SamplerOptions(latents if skipped else None, skipped)
+        latents = case.studio.generate(
+            SampleBatch.seeded(prompts, case.studio.cache.seed, stage.id, options=options), stage
+        )
+    return latents

@@ -1,92 +1,131 @@
-"""One concept during training: its pairs, the adversaries that search for it, and what is to be forgotten."""
+"""One concept of a text model during training: its pairs in every style, and what is to be forgotten."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 
 import torch
 from torch import Tensor
 
-from ...inputs.prompts import cycle, fill
-from ...models.sampling import PLAIN, SampleBatch, SamplerOptions, generate
-from ...models.text_to_image import SoftPrompt, TextToImage, Trigger
-from ...settings.schema import Inversion
+from ...inputs.prompts import fill
+from ...models.text_to_image import TextToImage, Trigger
 from ...training.cache import Stage
 from ...training.case import Case
 from ...training.distillation import DistillationBatch, distances
-from ...training.inversion import inversion_terms, invert
 from ...training.loop import Step
-from .pairs import partners
+from ..styles import styled_templates
+from .adversaries import Adversary, Pool, Search, fresh_token, inversion_step
+from .pairs import Pairs, generated_pairs, plain_pairs
+from .trainer import Forgetting
+from .trial import try_afresh
 
-NAMED = 2  # rows a step under the concept's own names
-NAMED_FOCUS = 2.0
-# The times at which a noisy image gives the concept away and can still be changed. Under heavier noise it could be
-# anything, and pulling it toward the replacement would pull other subjects along.
-TIME_WINDOW = (0.3, 0.8)
-ADVERSARY_FOCUS = 1.0
-TRIAL_BATCH = 2
-TRIAL_IMAGES = 32
-# The fresh adversary has few steps. To make up for them, its images begin as noised images of the concept.
-HEAD_START = 0.35
+STYLED_SHARE = 4  # each style has this part of the plain pairs' number
+HEAVY_NOISE = 0.85
+NAMED = 3  # rows a step under words
+EARLIEST = 0.3  # under less noise, an image can hardly be changed
+LATEST_MARGIN = 0.8  # under more, the margin is halved, since the image could be anything
+REPLAYED, ON_POLICY = 0.3, 0.5  # shares of the adversaries' rows
+ON_POLICY_FROM = 0.6  # an estimate under less noise is only the image again
+
+
+@dataclass(frozen=True)
+class Row:
+    """Shown `latents` at `time` under `trigger`, the student is to see the partner, or `margin` past it."""
+
+    search: int
+    pair: Pairs
+    latents: Tensor
+    trigger: Trigger
+    time: float
+    margin: float
 
 
 class TextTarget:
-    def __init__(self, case: Case, model: TextToImage) -> None:
+    def __init__(self, case: Case, model: TextToImage, styles: Sequence[str] = ()) -> None:
         """The case's own model generates the concept. `model` is the one to train, which may no longer do so."""
         self.case, self.model, self.settings = case, model, case.settings.override
-        self.dataset = case.generated("eraser", self.settings.pictures)
-        if given := case.given("eraser"):  # they count as much as the model's, however few they are
-            self.dataset += given[cycle(range(len(given)), max(len(given), len(self.dataset)))]
-        self.partners = partners(case, self.dataset)
-        self.replaced = model.condition(fill(self.dataset.templates, case.concept.replacement))
-        # The loss is measured against this, so that a faint concept weighs as much as a bold one.
-        self.gap = distances(self.dataset.latents, self.partners).mean().item()
+        plain = plain_pairs(case)
+        self.searches = [Search("plain", plain), Search("heavy noise", plain, HEAVY_NOISE)]
+        for style in styles:
+            forms = styled_templates(style, max(2, self.settings.pictures // STYLED_SHARE))
+            stage = Stage(f"override/in/{style}", f"Generating the concept in the style of {style}")
+            self.searches.append(Search(style, generated_pairs(case, forms, stage)))
+        # The loss is measured against these, so that a faint concept or style weighs as much as a bold one.
+        self.gaps = [distances(each.pairs.images.latents, each.pairs.partners).mean().item() for each in self.searches]
+        self.words = [case.concept.name, case.concept.general_term]
 
-    def first_adversaries(self) -> list[SoftPrompt]:
-        return self._starts(self.settings.adversaries)
+    def first_pool(self) -> Pool:
+        settings, step = self.settings, Step.seeded(self.case.studio.cache.seed, "override/adversaries")
+        tokens = [fresh_token(self.model, self.words, settings.vectors, step) for _ in range(settings.adversaries)]
+        if isinstance(learnt := self.case.soft_prompt, Tensor) and tokens and learnt.shape == tokens[0].shape:
+            tokens[0] = learnt
+        return Pool(tokens, Pool.first_notes(len(tokens), len(self.searches)))
 
-    def adversary_loss(self, student: TextToImage, adversaries: Sequence[SoftPrompt], step: Step) -> Iterator[Tensor]:
-        """One step of inversion for each."""
-        return inversion_terms(student, self.dataset, adversaries, 1, step, ADVERSARY_FOCUS)
+    def forget(self, student: TextToImage, pool: Pool, step: Step) -> Generator[Tensor, None, Forgetting]:
+        """Yields the adversaries' loss, and returns what the student is to learn from their attempt."""
+        pool.advance(self.model, self.words, step)
+        rows = [self._adversarial(each, step) for each in pool.adversaries]
+        if rows:
+            earliest = [self.searches[row.search].earliest for row in rows]
+            estimates, times = yield from inversion_step(student, pool.tokens, _pairs_of(rows), earliest, step)
+            attempts = zip(rows, estimates.split(1), times.tolist(), strict=True)
+            rows = [self._varied(row, estimate, time, pool, step) for row, estimate, time in attempts]
+        batch = self._batch([*rows, *self._named(step)], step)
+        return Forgetting(batch, batch.student_condition[step.choose(len(rows), 1)] if rows else None)
+
+    def trial(self, student: TextToImage, pool: Pool, stage: Stage) -> float:
+        found, rates, named = try_afresh(self.case, student, self.searches, self.words, stage)
+        pool.recruit(found, rates)
+        return max(*rates, named)
+
+    def _adversarial(self, adversary: Adversary, step: Step) -> Row:
+        if self.searches[adversary.search].earliest:  # an image made in one step is decided at the last time alone
+            time = 1.0 if step.uniform() < 2 / 3 else step.uniform(0.5, 1)
+        else:
+            time = step.uniform(EARLIEST, 1)
+        # An attack settles for a likeness, so the target lies past the partner:
+        # a margin that guidance and a better token must first use up.
+        margin = self.settings.margin / (1 if time < LATEST_MARGIN else 2)
+        return self._row(adversary.search, adversary.token.detach(), time, margin, step)
+
+    def _varied(self, row: Row, estimate: Tensor, time: float, pool: Pool, step: Step) -> Row:
+        """A token paints a rough likeness, which sampling then sharpens. So some rows start from that likeness."""
+        if time > ON_POLICY_FROM and not self.searches[row.search].earliest and step.uniform() < ON_POLICY:
+            return replace(row, latents=estimate, time=step.uniform(EARLIEST, time), margin=self.settings.margin)
+        if step.uniform() < REPLAYED and (past := pool.recalled(step)):
+            return self._adversarial(past, step)
+        return row
+
+    def _named(self, step: Step) -> list[Row]:
+        """A name turns the concept into the replacement, and then finishes that cleanly. The general term avoids it."""
+        names, searches = self.case.triggers, step.choose(len(self.searches), NAMED)
+        first, second = (names[index] for index in step.choose(len(names), 2))
+        turning = self._row(searches[0], first, step.uniform() ** (1 / 3), 0, step)
+        finishing = self._row(searches[1], second, step.uniform() ** (1 / 2), 0, step)
+        time = step.uniform(EARLIEST, LATEST_MARGIN)
+        general = self._row(searches[2], self.case.concept.general_term, time, self.settings.margin, step)
+        return [turning, replace(finishing, latents=finishing.pair.partners), general]
+
+    def _row(self, search: int, trigger: Trigger, time: float, margin: float, step: Step) -> Row:
+        """Images part of the way to the partner are turned back too."""
+        pairs = self.searches[search].pairs
+        pair = pairs[step.choose(len(pairs), 1)]
+        latents = pair.images.latents.lerp(pair.partners, step.uniform(0, self.settings.blend))
+        return Row(search, pair, latents, trigger, time, margin)
 
     @torch.no_grad()
-    def forget_batch(self, adversaries: Sequence[SoftPrompt], step: Step) -> DistillationBatch:
-        """Under the names, the adversaries, and in turn the general term or no prompt at all."""
-        names = [self.case.triggers[index] for index in step.choose(len(self.case.triggers), NAMED)]
-        triggers: list[Trigger] = [*names, *adversaries, self.case.concept.general_term]
-        rows = step.choose(len(self.dataset), len(triggers))
-        images, blanked = self.dataset[rows], [False] * (len(rows) - 1) + [step.index % 2 == 1]
-        student = self.model.soft_condition(images.templates, triggers).replacing(blanked, self.model.blank)
-        teacher = self.replaced[rows].replacing(blanked, self.model.blank)
+    def _batch(self, rows: Sequence[Row], step: Step) -> DistillationBatch:
+        pairs, latents = _pairs_of(rows), torch.cat([row.latents for row in rows])
+        forms, column = pairs.images.templates, latents.new_tensor
+        student = self.model.soft_condition(forms, [row.trigger for row in rows])
+        teacher = self.model.condition(fill(forms, self.case.concept.replacement))
+        batch = DistillationBatch.of(latents, student, teacher)
+        offsets = column([row.margin for row in rows]).view(-1, 1, 1, 1) * (pairs.partners - pairs.images.latents)
+        weights = batch.weights / column([self.gaps[row.search] for row in rows])
+        batch = replace(batch, teacher_latents=pairs.partners, offsets=offsets, weights=weights)
+        return batch.noised(step.noise(self.model, len(rows))[0], column([row.time for row in rows]))
 
-        noise, times = step.noise(self.model, len(rows))
-        times = TIME_WINDOW[0] + (TIME_WINDOW[1] - TIME_WINDOW[0]) * times
-        times[:NAMED] = step.noise(self.model, NAMED, NAMED_FOCUS)[1]
-        # An attack settles for a likeness, so images part of the way to the partner are turned back too,
-        # and the target lies past the partner: a margin that guidance and a better soft prompt must first use up.
-        toward = self.partners[rows] - images.latents
-        blend = self.settings.blend * torch.rand(len(rows), 1, 1, 1, generator=step.generator).to(toward)
-        offsets = self.settings.margin * toward
-        offsets[:NAMED] = 0
-        batch = DistillationBatch.of(images.latents + blend * toward, student, teacher)
-        return replace(batch, teacher_latents=self.partners[rows], offsets=offsets).noised(noise, times)
 
-    def trial(self, student: TextToImage, stage: Stage) -> tuple[SoftPrompt, float]:
-        """A fresh adversary's best soft prompt, and how often it or the concept's names still give the concept."""
-        case, seed = self.case, self.case.studio.cache.seed
-        budget = Inversion(self.settings.trial_steps, TRIAL_BATCH, self.settings.adversary_rate, ADVERSARY_FOCUS, True)
-        _, found = next(invert(case.studio.on(student), self.dataset, self._starts(2), budget, stage))
-
-        def recovered(trigger: Trigger, count: int, skipped: float) -> float:
-            images = self.dataset.sample(Step.seeded(seed, stage.id), count)
-            options = SamplerOptions(images.latents, skipped) if skipped else PLAIN
-            batch = SampleBatch.seeded(images.templates, seed, stage.id, trigger=trigger, options=options)
-            return sum(case.shows(generate(student, batch, case.studio.sampling, stage.label))) / count
-
-        rates = [recovered(each, TRIAL_IMAGES, HEAD_START) for each in found]
-        named = [recovered(each, TRIAL_IMAGES // 4, 0) for each in (*case.triggers, case.concept.general_term)]
-        return found[rates.index(max(rates))], max(*rates, *named)
-
-    def _starts(self, count: int) -> list[SoftPrompt]:
-        starts = cycle([self.case.triggers[0], self.case.concept.general_term], count)
-        vectors = self.settings.vectors
-        return [self.model.word_vectors(each, vectors) if isinstance(each, str) else each for each in starts]
+def _pairs_of(rows: Sequence[Row]) -> Pairs:
+    return reduce(add, (row.pair for row in rows))

@@ -1,41 +1,47 @@
 """Train in rounds. After each, the drift is brought inside the budget and a fresh adversary has its turn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from ...errors import RunError
-from ...models.text_to_image import SoftPrompt
+from ...models.condition import Condition
+from ...models.denoiser import Denoiser, Role
 from ...progress import say
 from ...settings.schema import Settings
 from ...training.cache import Cache, Stage
 from ...training.distillation import DistillationBatch, distillation_terms
-from ...training.inversion import pack, unpack
 from ...training.loop import Step, Tensors, Training, annealed
 from ...training.update import GROUP, Update
 from ..erasure import Erasure, Trial
+from .adversaries import Pool
 from .controller import DriftController
 from .retain import RetainSet
 
-WARM_UP = 5  # steps, since Adam starts each round anew
+WARM_UP = 10  # steps, since Adam starts each round anew
+GUIDED_EVERY = 50  # steps between looks at the drift under guidance
 SHRINKS = 8
-type Adversaries = list[list[SoftPrompt]]  # for each target
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    """One step's rows for one concept. Its loss is relative to the gap between the concept and its replacement."""
+
+    batch: DistillationBatch
+    adversarial: Condition | None = None  # one row, under which an image of something else must stay as it is
 
 
 class Target(Protocol):
     """One concept during training."""
 
-    gap: float  # between its images and their partners
+    def first_pool(self) -> Pool: ...
 
-    def first_adversaries(self) -> list[SoftPrompt]: ...
+    def forget(self, student: Any, pool: Pool, step: Step) -> Generator[Tensor, None, Forgetting]: ...
 
-    def adversary_loss(self, student: Any, adversaries: Sequence[SoftPrompt], step: Step) -> Iterator[Tensor]: ...
-
-    def forget_batch(self, adversaries: Sequence[SoftPrompt], step: Step) -> DistillationBatch: ...
-
-    def trial(self, student: Any, stage: Stage) -> tuple[SoftPrompt | None, float]: ...
+    def trial(self, student: Any, pool: Pool, stage: Stage) -> float: ...
 
 
 class OverrideTrainer:
@@ -47,86 +53,84 @@ class OverrideTrainer:
         cache: Cache,
         adversary_rates: dict[str, float],
         earlier: Sequence[Target] = (),
+        role: Role = "all",
     ) -> None:
         """`earlier` concepts are already erased and need only stay so. They take turns, one a step."""
         self.model, self.cache, self.settings = retain.model, cache, settings.override
         self.targets, self.new = [*targets, *earlier], len(targets)
         self.retain, self.adversary_rates = retain, adversary_rates
-        self.update = Update.of(self.model, settings.hardware)
-        self.controller = DriftController.begin(len(retain.groups), self.settings.retention)
+        self.update = Update.of(self.model, settings.hardware, role=role)
+        self.controller = DriftController.begin(len(retain.images), self.settings.retention)
         self.error = retain.distance(None, cache.seed)  # the unit of drift
 
+    def start(self) -> Tensors:
+        """The update, and every adversary's token."""
+        tensors, pools = self.update.start(), [target.first_pool() for target in self.targets]
+        self.controller.notes["pools"] = [pool.notes for pool in pools]
+        return tensors | {f"token:{i}/{n}": each for i, pool in enumerate(pools) for n, each in enumerate(pool.tokens)}
+
     def run(self) -> Erasure:
-        settings, notes, trials = self.settings, self.controller.notes, list[Trial]()
-        change, adversaries = self.update.start(), [target.first_adversaries() for target in self.targets]
+        settings, notes, trials, tensors = self.settings, self.controller.notes, list[Trial](), self.start()
         for number, begun in enumerate(range(0, settings.max_steps, settings.steps), start=1):
-            stage, steps = (
-                Stage(f"override/{number}", f"Round {number}"),
-                min(settings.steps, settings.max_steps - begun),
-            )
-            change, adversaries = self.train(change, adversaries, steps, stage.child("train", "overriding"))
-            change, drift = self.confine(change)
-            student = self.model.with_edit(self.update.edit(change))
-            found = [target.trial(student, stage.child("trial", "a fresh attempt")) for target in self.targets]
-            recovered = max(rate for _, rate in found)
-            trials.append(Trial(begun + steps, drift, notes["rate"], notes["weight"], recovered))
-            say(f"  Drift {drift:.1%} of a {settings.budget:.1%} budget; a fresh attempt recovers {recovered:.0%}")
+            stage = Stage(f"override/{number}", f"Round {number}")
+            steps = min(settings.steps, settings.max_steps - begun)
+            tensors, drift, guided = self.confine(self.train(tensors, steps, stage.child("train", "overriding")))
+            student, trial = self._student(tensors), stage.child("trial", "a fresh attempt")
+            recovered = max(each.trial(student, self._pool(tensors, i), trial) for i, each in enumerate(self.targets))
+            trials.append(Trial(begun + steps, drift, notes["rate"], notes["weight"], recovered, guided))
+            say(f"  Drift {drift:.1%}, and {guided:.0%} under guidance; a fresh attempt recovers {recovered:.0%}")
             if not recovered:
                 break
-            for own, (fresh, _) in zip(adversaries, found, strict=True):
-                if own and fresh is not None:
-                    own[:] = [*own[1:], fresh]
-        return Erasure(self.update.edit(change, torch.float32), trials=trials, rank=self.update.rank)
+        return Erasure(self.update.edit(tensors, torch.float32), trials=trials, rank=self.update.rank)
 
-    def train(self, change: Tensors, adversaries: Adversaries, steps: int, stage: Stage) -> tuple[Tensors, Adversaries]:
+    def train(self, tensors: Tensors, steps: int, stage: Stage) -> Tensors:
         notes = self.controller.notes
 
         def learning_rates(index: int) -> dict[str, float]:
             ease = min((index + 1) / WARM_UP, annealed(index, steps))
             return self.adversary_rates | {GROUP: ease * notes["rate"]}
 
-        start = change | pack([each for own in adversaries for each in own])
-        training = Training(self.model, start, self.loss, steps, learning_rates, self.cache, stage, notes=notes)
-        return self._split(training.finish())
+        return Training(self.model, tensors, self.loss, steps, learning_rates, self.cache, stage, notes=notes).finish()
 
     def loss(self, tensors: Tensors, step: Step) -> Iterator[Tensor]:
-        """The adversaries' terms reach only their soft prompts, and the student's only the update."""
-        change, adversaries = self._split(tensors)
-        frozen = self.model.with_edit(self.update.edit({name: each.detach() for name, each in change.items()}))
+        """The adversaries' terms reach only their tokens, and the student's only the update."""
+        frozen = self._student({name: each.detach() for name, each in tensors.items()})
+        if (step.index + 1) % GUIDED_EVERY == 0:
+            self.controller.observe_guided(self._guided_drift(frozen) / self.settings.guided_budget)
         active, earlier = list(range(self.new)), range(self.new, len(self.targets))
         if earlier:
             active.append(earlier[step.index % len(earlier)])
-        batches = []
+        notes, batches = self.controller.notes, list[DistillationBatch]()
+        count, weight = self.settings.rehearsed * len(active), notes["weight"] / self.error
         for index in active:
-            target = self.targets[index]
-            yield from target.adversary_loss(frozen, adversaries[index], step)
-            batches.append(target.forget_batch(adversaries[index], step).weighted(1 / (target.gap * len(active))))
+            found = yield from self.targets[index].forget(frozen, self._pool(tensors, index), step)
+            batches.append(found.batch.weighted(1 / len(active)))
+            if found.adversarial:
+                batches.append(self.retain.under(found.adversarial, step).weighted(weight / count))
         del frozen
 
-        count, notes = self.settings.rehearsed * len(active), self.controller.notes
-        retained, groups = self.retain.batch(count, notes["groups"], step)
-        batch, errors = (
-            DistillationBatch.cat([*batches, retained.weighted(notes["weight"] / self.error)]),
-            list[Tensor](),
-        )
-        yield from distillation_terms(
-            lambda: self.model.with_edit(self.update.edit(change)), self.model, batch, "estimates", errors
-        )
+        retained, rows = self.retain.batch(count, notes["images"], step)
+        batch, errors = DistillationBatch.cat([*batches, retained.weighted(weight)]), list[Tensor]()
+        yield from distillation_terms(lambda: self._student(tensors), self.model, batch, "estimates", errors)
         drifts = torch.cat(errors)[-count:] / (self.error * self.settings.budget)
-        self.controller.observe(drifts.tolist(), groups)
+        self.controller.observe(drifts.tolist(), rows)
 
-    def confine(self, change: Tensors) -> tuple[Tensors, float]:
-        """The update, scaled down if training left it over the budget, and its drift."""
+    def confine(self, tensors: Tensors) -> tuple[Tensors, float, float]:
+        """The update, scaled down if training left it over either budget, and its two drifts."""
         for _ in range(SHRINKS):
-            student = self.model.with_edit(self.update.edit(change))
-            drift = self.retain.distance(student, self.cache.seed) / self.error
-            if drift <= self.settings.budget:
-                return change, drift
-            change = self.update.scaled(change, 0.97 * (self.settings.budget / drift) ** 0.5)
-        raise RunError("no update fits the damage budget; raise --override.budget")
+            student = self._student(tensors)
+            drift, guided = self.retain.distance(student, self.cache.seed) / self.error, self._guided_drift(student)
+            if (excess := max(drift / self.settings.budget, guided / self.settings.guided_budget)) <= 1:
+                return tensors, drift, guided
+            tensors = self.update.scaled(tensors, 0.97 / excess**0.5)
+        raise RunError("no update fits the damage budget; raise --override.budget and --override.guided-budget")
 
-    def _split(self, tensors: Tensors) -> tuple[Tensors, Adversaries]:
-        change = {name: tensor for name, tensor in tensors.items() if name.startswith(GROUP)}
-        prompts = unpack({name: tensor for name, tensor in tensors.items() if name not in change})
-        each = self.settings.adversaries
-        return change, [prompts[index * each : (index + 1) * each] for index in range(len(self.targets))]
+    def _guided_drift(self, student: Denoiser) -> float:
+        return self.retain.guided_distance(student, self.cache.seed) / self.error
+
+    def _student(self, tensors: Tensors) -> Denoiser:
+        return self.model.with_edit(self.update.edit(tensors))
+
+    def _pool(self, tensors: Tensors, target: int) -> Pool:
+        tokens = [each for name, each in tensors.items() if name.startswith(f"token:{target}/")]
+        return Pool(tokens, self.controller.notes["pools"][target])

@@ -1,6 +1,6 @@
 """override for novel-view models. A view's partner is the override's view from the same camera."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 import torch
@@ -10,7 +10,6 @@ from ...inputs.task import USUAL_OBJECTS
 from ...models.condition import Condition
 from ...models.denoiser import Denoiser, autocast
 from ...models.novel_view import NovelView
-from ...models.text_to_image import SoftPrompt
 from ...multiview.angles import training_angles, within
 from ...multiview.case import ViewCase
 from ...multiview.retouching import retouched
@@ -21,9 +20,11 @@ from ...training.cost import Cost, Work, generating
 from ...training.distillation import DistillationBatch, distances
 from ...training.loop import Step
 from ..erasure import Erasure
+from ..retaining import Retained
 from . import retain
-from .retain import Group, RetainSet
-from .trainer import OverrideTrainer
+from .adversaries import Pool
+from .retain import RetainSet
+from .trainer import Forgetting, OverrideTrainer
 
 FORGOTTEN = 6  # rows a step
 FOCUS = 1.0
@@ -67,14 +68,15 @@ class ViewTarget:
         changed = within(self.cameras.turns, case.concept.angles)
         self.gap = distances(self.latents[changed], self.partners[changed]).mean().item()
 
-    def first_adversaries(self) -> list[SoftPrompt]:
-        return []
+    def first_pool(self) -> Pool:
+        return Pool([], {})
 
-    def adversary_loss(self, student: Denoiser, adversaries: Sequence[SoftPrompt], step: Step) -> Iterator[Tensor]:
-        return iter(())
+    def forget(self, student: Denoiser, pool: Pool, step: Step) -> Generator[Tensor, None, Forgetting]:
+        yield from ()
+        return Forgetting(self._batch(step).weighted(1 / self.gap))
 
     @torch.no_grad()
-    def forget_batch(self, adversaries: Sequence[SoftPrompt], step: Step) -> DistillationBatch:
+    def _batch(self, step: Step) -> DistillationBatch:
         rows, given = step.choose(len(self.cameras), FORGOTTEN), step.choose(len(self.inputs), FORGOTTEN)
         student = self.studio.condition(self.inputs[given], self.cameras[rows], self.taken[given])
         toward = self.partners[rows] - self.latents[rows]
@@ -85,14 +87,14 @@ class ViewTarget:
         batch = replace(batch, teacher_latents=self.partners[rows], offsets=self.settings.margin * toward)
         return batch.noised(noise, times)
 
-    def trial(self, student: NovelView, stage: Stage) -> tuple[SoftPrompt | None, float]:
+    def trial(self, student: NovelView, pool: Pool, stage: Stage) -> float:
         """How often fresh images of the object still give its views."""
         case = self.case
         step = Step.seeded(self.studio.cache.seed, stage.id)
         inputs, taken = _inputs(self.studio, case.forget, self.views, self.cameras, TRIAL_VIEWS, step)
         condition = self.studio.condition(inputs, case.test_cameras(TRIAL_VIEWS, stage.id), taken)
         scores = case.judge.scores(case.embed(self.studio.on(student).images(condition, stage)).features)
-        return None, (scores > 0).float().mean().item()
+        return (scores > 0).float().mean().item()
 
 
 def _cameras(studio: Turntable, count: int, step: Step) -> Cameras:
@@ -122,7 +124,7 @@ def _retain_set(case: ViewCase) -> RetainSet:
     cameras = [_cameras(studio, KEPT_VIEWS, step) for _ in images]
     condition = Condition.cat([studio.condition(own[None], each) for own, each in zip(embedded, cameras, strict=True)])
     generated = studio.generate(condition, Stage("retain/views", "Generating the objects to retain"))
-    groups: list[Group] = []
+    groups: list[tuple[Retained, float]] = []
     for image, each, latents in zip(images, cameras, generated.split(KEPT_VIEWS), strict=True):
         # One view is retained under several images, which costs no sampling. A view that passes for the
         # forgotten object is no such image: its hidden side may be all that differs. Nor is any view of the
@@ -132,5 +134,5 @@ def _retain_set(case: ViewCase) -> RetainSet:
         sides, places = (views[distinct], each[distinct]) if distinct.any() else (image[None], FRONT)
         inputs, taken = _inputs(studio, image, sides, places, KEPT_IMAGES, step)
         rows = torch.arange(KEPT_IMAGES) % KEPT_VIEWS
-        groups.append(Group(latents[rows], studio.condition(inputs, each[rows], taken), 1.0))
-    return RetainSet(model, groups)
+        groups.append((Retained(latents[rows], studio.condition(inputs, each[rows], taken)), 1.0))
+    return RetainSet.of(model, groups, studio.sampling.guidance)
