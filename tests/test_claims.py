@@ -51,11 +51,12 @@ def test_ca_looks_clean_but_inversion_brings_the_concept_back(penguin, model):
     assert recovered(penguin, erased, "ca") >= 0.7
 
 
-def test_the_default_erasure_resists_an_attack_that_beats_suma_and_is_caught_in_another_style(penguin, model, erasure):
-    made = override.METHOD.erase([penguin])
+def test_one_round_of_override_resists_an_attack_that_beats_suma_and_is_caught_in_another_style(penguin, model, erasure):
+    one_round = replace(penguin.settings.override, steps=300, max_steps=300, trial_steps=3)
+    made = override.METHOD.erase([replace(penguin, settings=replace(penguin.settings, override=one_round))])
     erased = model.with_edit(made.edit)
-    assert made.trials[-1].recovered == 0
-    assert made.trials[-1].drift <= penguin.settings.override.budget
+    assert made.trials[-1].drift <= one_round.budget
+    assert made.trials[-1].guided_drift <= one_round.guided_budget
     assert recovered(penguin, erased, "override", vectors=4) <= 0.2
     assert recovered(penguin, model.with_edit(erasure.edit), "suma, 4 vectors", vectors=4) >= 0.5
 

@@ -15,6 +15,7 @@ from .erase import EraseResult, erase
 
 CONCEPT = "penguin"
 TASK = "cat"
+ONE_ROUND = {"max_steps": 400, "trial_steps": 30}  # a third of the usual training, since a newcomer is waiting
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,10 @@ def demo(*, out: str | Path | None = None, three_d: bool = False, task: str | No
         picture = turntable_story(_report(default))
     else:
         out = out or "runs/demo"
-        offline = partial(erase, "demo", concept=CONCEPT, effort="quick", settings={"judge": {"second": BUNDLED_CLIP}})
-        default, naive = offline(out=out), offline(method="ca", out=Path(out) / "naive")
+        offline = partial(erase, "demo", concept=CONCEPT, effort="quick")
+        judged: dict[str, dict[str, Any]] = {"judge": {"second": BUNDLED_CLIP}}
+        default = offline(out=out, settings=judged | {"override": ONE_ROUND})
+        naive = offline(method="ca", out=Path(out) / "naive", settings=judged)
         picture = story(_report(naive), _report(default))
     file = default.model.with_name("story.png")
     with atomically(file) as scratch:
