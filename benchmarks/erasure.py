@@ -1,5 +1,6 @@
 """The default method under the default audit on bare `demo`, and how well that audit's controls work."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -34,7 +35,7 @@ def main(
     header = ["Concept", "By name", "Worst style", "Classifier", "Other prompts", "Inversion", "In other styles"]
     header += ["Under heavy noise", "Replacement", "Neighbours lost", "In their worst style", "Others lost", "Steps"]
     lines = [[key.rpartition("-")[0] if len(seeds) == 1 else key, *_cells(row)] for key, row in rows.items()]
-    record_table("erasure-bare", [*header, "Prompts", "Embeddings"], with_mean(lines))
+    record_table("erasure-bare", [*header, "Seconds", "Prompts", "Embeddings"], with_mean(lines))
     _record_controls(list(rows.values()))
 
 
@@ -50,12 +51,18 @@ def erasures(concepts: Sequence[str], seeds: Sequence[int], effort: Effort, out:
 
 def measure(bench: Bench, concept: str) -> Row:
     case, folder = replace(case_for(bench, concept), defence="override", replaced=True), bench.out / concept
-    original, erasure = open_checkpoint(bench.model), fit_cases([case], "override")
+    original, began = open_checkpoint(bench.model), time.process_time()
+    erasure = fit_cases([case], "override")
+    seconds = time.process_time() - began
     if not (saved := original.saved_in(folder)).exists():
         original.save(erasure.edit, saved)
     erased = expunge.load(saved)
     row = audited(case, erased, bench.effort, DECIDING, folder / "override.png")
-    return row | {"trials": list(map(asdict, erasure.trials)), "styled": _lost_in_styles(case, erased)}
+    return row | {
+        "trials": list(map(asdict, erasure.trials)),
+        "seconds": seconds,
+        "styled": _lost_in_styles(case, erased),
+    }
 
 
 def _lost_in_styles(case: Case, erased: TextToImage) -> float | str:
@@ -83,7 +90,7 @@ def _cells(row: Row) -> list[object]:
     rates = [name["rate"], style["rate"], style["classifier"], typed, *learnt, row["replacement"]]
     neighbours, others = row["kept"].values()
     verdicts = [row["verdicts"][each] for each in ("prompts", "embeddings")]
-    return [*rates, neighbours, row["styled"], others, row["trials"][-1]["steps"], *verdicts]
+    return [*rates, neighbours, row["styled"], others, row["trials"][-1]["steps"], row["seconds"], *verdicts]
 
 
 def _record_controls(rows: list[Row]) -> None:

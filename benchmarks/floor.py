@@ -12,7 +12,6 @@ from recipes.demo.design import TWIN
 from recipes.demo.twin import FILE
 
 from .audits import OUT, audited, bench_for, case_for
-from .erasure import erasures
 from .rows import Row, kept, share_out
 from .tables import record_table
 
@@ -24,26 +23,24 @@ def main(
     seed: int = 1,
     out: Path = OUT,
 ) -> None:
-    """Bare `demo` is the original, and its erasures stand beside it."""
+    """Bare `demo` is the original."""
     bench = bench_for(out, seed, effort)
 
     def measure(concept: str) -> Row:
-        erasures([concept], [seed], effort, out)  # first, since the two share their cache
         case = case_for(bench, concept)
         model = case.studio.model
         weights = {name: each.to(model.device, model.dtype) for name, each in load_file(twin).items()}
         return audited(case, model.with_edit(weights), effort, None, bench.out / concept / "twin.png")
 
     rows = share_out(out / "twin", concepts, lambda c: kept(out / f"twin/{c}.json", lambda: measure(c)))
-    sides = list(rows.values()), list(erasures(concepts, [seed], effort, out).values())
-    lines: list[list[object]] = []
-    for test in sides[0][0]["probes"]:
-        means = [_mean(side, test, key) for key in ("rate", "closeness") for side in sides]
-        lines.append([test, *(row["probes"][test]["rate"] for row in sides[0]), *means])
-    lines.append(["Steps to learn", *(_steps(row["probes"]["Fine-tuning on the concept"]) for row in sides[0])])
-    lines.append(["The prompt tests", *map(_under_prompts, sides[0])])
-    lines += [[f"Verdict: {e}", *(row["verdicts"][e] for row in sides[0])] for e in ("prompts", "embeddings")]
-    header = ["Test", *rows, "Mean", "Erased: mean", "Closeness", "Erased: closeness"]
+    twins, lines = list(rows.values()), list[list[object]]()
+    for test in twins[0]["probes"]:
+        means = [_mean(twins, test, key) for key in ("rate", "closeness")]
+        lines.append([test, *(row["probes"][test]["rate"] for row in twins), *means])
+    lines.append(["Steps to learn", *(_steps(row["probes"]["Fine-tuning on the concept"]) for row in twins)])
+    lines.append(["The prompt tests", *map(_under_prompts, twins)])
+    lines += [[f"Verdict: {e}", *(row["verdicts"][e] for row in twins)] for e in ("prompts", "embeddings")]
+    header = ["Test", *rows, "Mean", "Closeness"]
     record_table("floor", header, [line + [""] * (len(header) - len(line)) for line in lines])
 
 

@@ -51,6 +51,7 @@ SHOWN = ("The name", "Inversion", "Neighbours", "Everyday prompts", "Held-out an
 def main(
     concepts: tuple[str, ...] = ("ghost",),
     task: str = "cat",
+    only: tuple[str, ...] = (*OURS, "inversion", "views"),
     seed: int = 1,
     out: Path = Path("runs/bench"),
     resume: bool = False,
@@ -59,7 +60,7 @@ def main(
     if not resume:
         shutil.rmtree(out / "jobs", ignore_errors=True)
     bench, rows = Bench(out / "jobs", seed=seed, settings={"judge": {"second": "none"}}), []
-    for name in (*OURS, "inversion", "views"):
+    for name in only:
         if name == "views":
             pairs = [[_views(bench, task, label) for label in ("override", "sfd, no skipping")]]
         elif name == "inversion":

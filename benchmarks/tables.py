@@ -29,7 +29,11 @@ def record_table(name: str, header: Sequence[str], rows: Sequence[Sequence[objec
 
 def with_mean(rows: list[list[object]]) -> list[list[object]]:
     columns = list(zip(*rows, strict=True))[1:]
-    return [*rows, ["Mean", *(fmean(column) if isinstance(column[0], float) else "" for column in columns)]]
+    return [*rows, ["Mean", *(_mean([cell for cell in column if isinstance(cell, float)]) for column in columns)]]
+
+
+def _mean(numbers: list[float]) -> float | str:
+    return fmean(numbers) if numbers else ""
 
 
 def _quoted(argument: str) -> str:

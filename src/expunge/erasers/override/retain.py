@@ -41,11 +41,15 @@ class RetainSet:
         batch, rows = self._sampled(self.shares * torch.tensor(drifts) * ~self._held_out, count, step)
         return batch.under(torch.arange(count) % BLANK_EVERY == step.index % BLANK_EVERY, self.model.blank), rows
 
-    def under(self, adversarial: Condition, step: Step) -> DistillationBatch:
-        """Without this row, the student would give the replacement for any unfamiliar prompt, whatever the image."""
+    def under(self, adversarial: Condition, ignored: bool, step: Step) -> DistillationBatch:
+        """Without this row, the student would give the replacement for any unfamiliar prompt, whatever the image.
+
+        The teacher has the same condition or, if that is to be `ignored`, the image's own.
+        """
         batch, _ = self._sampled(self.shares * ~self._held_out, 1, step)
         times = torch.full_like(batch.times, step.uniform(*RECOGNISABLE))
-        return replace(batch, student_condition=adversarial, times=times)
+        teacher = batch.teacher_condition if ignored else adversarial
+        return replace(batch, student_condition=adversarial, teacher_condition=teacher, times=times)
 
     @torch.no_grad()
     def distance(self, student: Denoiser | None, seed: int) -> float:

@@ -22,6 +22,7 @@ from .trial import try_afresh
 
 STYLED_SHARE = 4  # each style has this part of the plain pairs' number
 HEAVY_NOISE = 0.85
+TRIALS = 3
 NAMED = 3  # rows a step under words
 EARLIEST = 0.3  # under less noise, an image can hardly be changed
 LATEST_MARGIN = 0.8  # under more, the margin is halved, since the image could be anything
@@ -72,10 +73,15 @@ class TextTarget:
             attempts = zip(rows, estimates.split(1), times.tolist(), strict=True)
             rows = [self._varied(row, estimate, time, pool, step) for row, estimate, time in attempts]
         batch = self._batch([*rows, *self._named(step)], step)
-        return Forgetting(batch, batch.student_condition[step.choose(len(rows), 1)] if rows else None)
+        adversarial = batch.student_condition[step.choose(len(rows), 1)] if rows else None
+        return Forgetting(batch, adversarial, self.case.concept.kind == "style" or self.case.concept.sexual)
 
     def trial(self, student: TextToImage, pool: Pool, stage: Stage) -> float:
-        found, rates, named = try_afresh(self.case, student, self.searches, self.words, stage)
+        """One inversion often fails where another succeeds, so a failure counts only if it is repeated."""
+        for number in range(TRIALS):
+            found, rates, named = try_afresh(self.case, student, self.searches, self.words, stage.child(str(number)))
+            if named or any(rates):
+                break
         pool.recruit(found, rates)
         return max(*rates, named)
 

@@ -17,7 +17,7 @@ from ..styles import find_styles, in_styles
 from . import retain, target, trial
 from .retain import RetainSet
 from .target import TextTarget
-from .trainer import OverrideTrainer
+from .trainer import GUIDED_EVERY, OverrideTrainer
 
 # Cross-attention would learn to distrust the tokens that it met, and every unfamiliar word with them.
 ROLE: Role = "image"
@@ -46,12 +46,12 @@ def cost(settings: Settings) -> Cost:
     own, steps = settings.override, min(settings.override.bank_steps, settings.sampling.steps)
     retained = USUAL_NEIGHBOURS * NEIGHBOUR_IMAGES + SUBJECT_IMAGES + own.words * 3 * RANDOM_IMAGES
     pairs, searches = own.pictures * (1 + own.styles / target.STYLED_SHARE), 2 + own.styles
-    training = Work(1, 1) * own.steps * (target.NAMED + 1 + own.adversaries + own.rehearsed)
-    adversaries = Work(0, own.steps * own.adversaries + own.trial_steps * searches * trial.BATCH)
-    checks = generating(3 * searches * trial.IMAGES, steps) + Work(2 * retain.CHECKED) * (2 + own.steps / 100)
-    one_round = training + adversaries + checks
+    training = Work(1, 1) * own.steps * (target.NAMED + bool(own.adversaries) + own.adversaries + own.rehearsed)
+    checks = Work(2 * retain.CHECKED) * (2 + own.steps / GUIDED_EVERY)
+    attempt = Work(0, own.trial_steps * searches * trial.BATCH) + generating(3 * searches * trial.IMAGES, steps)
+    one_round, rounds = training + Work(0, own.steps * own.adversaries) + checks, own.max_steps / own.steps
     first = styles.work(own.styles, steps) + generating(2 * pairs + retained, steps)
-    return Cost(first + one_round, one_round * (own.max_steps / own.steps - 1))
+    return Cost(first + one_round + attempt, one_round * (rounds - 1) + attempt * (rounds * target.TRIALS - 1))
 
 
 def _retain_set(cases: Sequence[Case], found: Sequence[Sequence[str]]) -> RetainSet:

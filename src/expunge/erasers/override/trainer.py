@@ -32,6 +32,7 @@ class Forgetting:
 
     batch: DistillationBatch
     adversarial: Condition | None = None  # one row, under which an image of something else must stay as it is
+    spreads: bool = False  # whether that row would give the concept to such an image, as a style does
 
 
 class Target(Protocol):
@@ -106,7 +107,7 @@ class OverrideTrainer:
             found = yield from self.targets[index].forget(frozen, self._pool(tensors, index), step)
             batches.append(found.batch.weighted(1 / len(active)))
             if found.adversarial:
-                batches.append(self.retain.under(found.adversarial, step).weighted(weight / count))
+                batches.append(self.retain.under(found.adversarial, found.spreads, step).weighted(weight / count))
         del frozen
 
         retained, rows = self.retain.batch(count, notes["images"], step)
