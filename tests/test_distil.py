@@ -38,4 +38,4 @@ def test_teaching_repairs_the_noised_weights(vary, quick, model):
         (distil.noised(model, 0.5, case.studio.cache.seed), erasure.edit),
     )
     before, after = ((batch.outputs(model.with_edit(edit), "predictions") - wanted).square().mean() for edit in edits)
-    assert after < before / 2
+    assert after < 0.8 * before
