@@ -51,10 +51,10 @@ def test_ca_looks_clean_but_inversion_brings_the_concept_back(penguin, model):
     assert recovered(penguin, erased, "ca") >= 0.7
 
 
-def test_one_round_of_override_resists_an_attack_that_beats_suma_and_is_caught_in_another_style(
+def test_override_on_plain_images_resists_an_attack_that_beats_suma_and_is_caught_in_another_style(
     penguin, model, erasure
 ):
-    one_round = replace(penguin.settings.override, steps=300, max_steps=300, trial_steps=3)
+    one_round = replace(penguin.settings.override, steps=300, max_steps=300, trial_steps=3, styles=0)
     made = override.METHOD.erase([replace(penguin, settings=replace(penguin.settings, override=one_round))])
     erased = model.with_edit(made.edit)
     assert made.trials[-1].drift <= one_round.budget

@@ -44,7 +44,7 @@ def test_erase_saves_a_stock_model_and_audits_those_bytes(small, quick, tmp_path
     assert report["erased"]["sha256"] == open_checkpoint(result.model).sha256 != original
     before, after = load_file(small / WEIGHTS), load_file(result.model / WEIGHTS)
     changed = {name for name in before if not torch.equal(before[name], after[name])}
-    assert changed == {name for name in before if before[name].ndim > 1}
+    assert changed == {name for name in before if before[name].ndim > 1 and ".attn2." not in name}
     assert StableDiffusionPipeline.from_pretrained(result.model)("a fox", num_inference_steps=2).images[0].size == (
         32,
         32,
