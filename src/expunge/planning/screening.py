@@ -70,12 +70,8 @@ def _by_likeness(
         elif other in fixed:
             unreliable.append(name)
         elif other:
-            # A term that gives a mixture of things stands for several others, which would all be lost for it.
-            mixed = (
-                not _same_as(regression, other)
-                and [_same_as(regression, n) for n in regression.labels].count(other) > 1
-            )
-            unreliable.append(other if mixed else max(name, other, key=names.index))
+            # A term that gives a mixture covers each thing in it, and is covered by none of them.
+            unreliable.append(max(name, other, key=names.index) if _same_as(regression, other) else other)
     regression = fitted()
     right = regression.each_left_out().argmax(dim=1)[:, None] == torch.arange(len(regression.labels))
     shares = (right * regression.targets).sum(dim=0) / regression.targets.sum(dim=0)
