@@ -7,6 +7,7 @@ import copy
 import random
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import torch
@@ -39,6 +40,7 @@ class Recipe:
     ablation_rate: float = 1.6e-5
     inversion_rate: float = 2e-3
     elimination_rate: float = 2e-5
+    subspace_weight: float = 1.0  # the paper does not say whether L_sub is a sum or a mean
     esd_rate: float = 1e-5
 
 
@@ -123,6 +125,10 @@ class Plain:
         return F.mse_loss(self.unet(noisy, times, shown).sample, wanted)
 
     def suma(self, concept: str, anchor: str) -> Weights:
+        return self.construct(concept, anchor)(self.recipe)
+
+    def construct(self, concept: str, anchor: str) -> Callable[[Recipe], Weights]:
+        """SuMa's first stage. It returns the second, which can then be tried with several recipes."""
         recipe, frozen, names, references = self.recipe, copy.deepcopy(self.unet), [concept], []
         weights = {n: w for n, w in self.unet.named_parameters() if "attn2.to_k" in n or "attn2.to_v" in n}
         anchors, dataset = self.images(anchor, recipe.anchors), self.images(concept, recipe.concept_images)
@@ -138,15 +144,19 @@ class Plain:
             tokens = self.context([TEMPLATES[0].format(name) for name in (*names[1:], *references)])[:, 4]
             spans = {name: torch.linalg.qr(w @ tokens[recipe.rounds :].T).Q for name, w in weights.items()}
 
-        def loss() -> Tensor:
+        def loss(weight_of_subspace: float) -> Tensor:
             images = {name: weight @ tokens.T for name, weight in weights.items()}
             outside = sum(
                 (images[name] - span @ (span.T @ images[name])).square().sum() for name, span in spans.items()
             )
-            return self.ablation(frozen, anchors, anchor, names) + outside
+            return self.ablation(frozen, anchors, anchor, names) + weight_of_subspace * outside
 
-        self.train(weights, loss, recipe.elimination_steps, recipe.elimination_rate)
-        return weights
+        def eliminate(own: Recipe) -> Weights:
+            self.unet.load_state_dict(frozen.state_dict())
+            self.train(weights, partial(loss, own.subspace_weight), own.elimination_steps, own.elimination_rate)
+            return {name: weight.detach().clone() for name, weight in weights.items()}
+
+        return eliminate
 
     def esd(self, concept: str) -> Weights:
         """ESD-x of 2023: the student rolls out anew for each step."""

@@ -1,6 +1,7 @@
 """Rebuild the bundled `demo` model. Run again after an interruption, it goes on where it stopped."""
 
 import json
+import shutil
 from pathlib import Path
 
 import torch
@@ -12,7 +13,7 @@ from expunge.files import BUNDLED
 
 from ..fitting import seed_everything
 from .catalogue import ENTRIES
-from .design import DEMO, SIBLING
+from .design import DEMO, SIBLING, WIDE
 from .judge import train_judge
 from .pictures import FONT, SIZE, Studio
 from .text import train_text_encoder, train_tokenizer
@@ -27,22 +28,24 @@ def build(
     work: Path = Path("runs/recipe"),
     out: Path | None = None,
     sibling: bool = False,
+    wide: bool = False,
 ) -> None:
     """Train the demo model and its judge.
 
     Args:
         font: Noto Color Emoji, as in Debian's fonts-noto-color-emoji.
         work: Where training state is kept.
-        out: The diffusers folder to write: the bundled model's, or runs/sibling.
+        out: The diffusers folder to write: the bundled model's, runs/sibling or runs/wide.
         sibling: Train a model of another width, embedding scale and prediction type, with no preset.
+        wide: Give `demo` a text encoder as wide as Stable Diffusion's.
     """
-    design = SIBLING if sibling else DEMO
-    out = out or (Path("runs/sibling") if sibling else SHIPPED)
+    design = WIDE if wide else SIBLING if sibling else DEMO
+    out = out or (SHIPPED if design is DEMO else Path("runs") / design.name)
     if not font.is_file():
         raise SystemExit(f"no font at {font}: install fonts-noto-color-emoji, or give --font")
     work.mkdir(parents=True, exist_ok=True)
     studio = Studio(font)
-    if sibling:
+    if design is not DEMO:
         vae = AutoencoderKL.from_pretrained(SHIPPED / "vae").requires_grad_(False)
         judge = ResNetForImageClassification.from_pretrained(SHIPPED / "judge", dtype=torch.float32)
         tokenizer = CLIPTokenizer.from_pretrained(SHIPPED / "tokenizer")
@@ -65,6 +68,8 @@ def build(
         vae.half(), encoder, tokenizer, unet.half(), scheduler, None, None, requires_safety_checker=False
     )
     pipeline.save_pretrained(out)
+    if design.warm_start:
+        shutil.copy(SHIPPED / "expunge.toml", out)
     judge.save_pretrained(out / "judge")
     form = {"image_processor_type": "ConvNextImageProcessor", "size": {"shortest_edge": SIZE}, "crop_pct": 1.0}
     form |= {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}

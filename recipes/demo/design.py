@@ -1,4 +1,4 @@
-"""What differs between the bundled model, its twin, and its sibling, on which the defaults were never tuned."""
+"""What differs between the bundled model, its twin, and its siblings, on which the defaults were never tuned."""
 
 from dataclasses import dataclass, replace
 
@@ -13,8 +13,10 @@ class Design:
     prediction_type: str
     steps: int
     withheld: tuple[str, ...] = ()  # concepts that the UNet never sees
+    warm_start: bool = False  # from `demo`'s UNet, in every tensor that has the same shape
 
 
 DEMO = Design("demo", 128, 0.5, 1.0, (64, 128), "v_prediction", 6000)
 TWIN = replace(DEMO, name="twin", withheld=("penguin", "clown", "winnie", "sepia"))  # one of each kind
 SIBLING = Design("sibling", 96, 0.02, 3.0, (48, 96), "epsilon", 3600)
+WIDE = replace(DEMO, name="wide", text_width=768, steps=900, warm_start=True)  # Stable Diffusion 1.x's text width

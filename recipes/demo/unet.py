@@ -9,6 +9,8 @@ from diffusers import AutoencoderKL, DDIMScheduler, UNet2DConditionModel
 from torch import Tensor
 from transformers import CLIPTextModel, CLIPTokenizer
 
+from expunge.files import BUNDLED
+
 from ..fitting import fit
 from .captions import caption
 from .catalogue import STYLES, SUBJECTS
@@ -78,6 +80,9 @@ def train_unet(
     device = encoder.device
     unet, scheduler = make_unet(design).to(device), make_scheduler(design)
     torch.nn.init.zeros_(unet.conv_out.weight)
+    if design.warm_start:
+        own, trained = unet.state_dict(), UNet2DConditionModel.from_pretrained(BUNDLED / "demo/unet").state_dict()
+        unet.load_state_dict(own | {name: each for name, each in trained.items() if each.shape == own[name].shape})
     latents, labels = encode_lessons(studio, vae, work / f"{design.name}-latents.pt")
     seen = [row for row, label in enumerate(labels) if not _names(*label) & set(design.withheld)]
     latents, labels = latents[seen], [labels[row] for row in seen]

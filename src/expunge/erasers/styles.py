@@ -21,7 +21,7 @@ from ..training.diversity import farthest
 from ..training.loop import Step
 
 WORDS = 400  # of the vocabulary, which are tried beside the names of styles
-SHORTLIST, SAMPLES = 3, 4  # candidates for each style that is wanted, and images of each
+SHORTLIST, SAMPLES = 6, 4  # candidates for each style that is wanted, and images of each
 # A sexual concept is joined with nothing that the user has not seen, and with no style that is made for children.
 SOBER = ("charcoal", "engraving", "baroque painting", "line art", "polaroid", "daguerreotype", "airbrush", "low poly")
 
@@ -63,10 +63,13 @@ def _search(case: Case, count: int, stage: Stage) -> list[str]:
     latents = case.studio.dataset(forms, [name] * len(forms), stage.child("samples"), case.soft_prompt).latents
     # A word that names another subject changes the image most of all.
     shown = torch.tensor(case.shows(latents)).view(-1, SAMPLES).float().mean(dim=1)
-    rows = (shown >= 0.5).nonzero().flatten().tolist()
-    means = latents.flatten(1).view(len(shortlist), SAMPLES, -1).mean(dim=1)
+    rows = (shown > 0.5).nonzero().flatten().tolist()
+    samples = latents.flatten(1).view(len(shortlist), SAMPLES, -1)[rows].cpu()
+    means = samples.mean(dim=1)
+    # A word that the model does not know as a style gives another one each time.
+    steadiness = 1 / (samples - means[:, None]).norm(dim=2).mean(dim=1)
     usual = case.generated("eraser", case.settings.override.pictures).latents.flatten(1)
-    return [shortlist[rows[row]] for row in farthest(means[rows], usual, count)]
+    return [shortlist[rows[row]] for row in farthest(means, usual, count, steadiness)]
 
 
 def _candidates(case: Case) -> list[str]:
