@@ -52,7 +52,7 @@ JOBS: list[tuple[str, str, Changes, str]] = [
     ("sd1", "plain suma", {}, "a fiftieth of its steps and images"),
     ("sd1", "audit", AUDIT, "about a fiftieth of its training and of its sampling"),
     ("sdxl", "override", SDXL, "a fortieth of one round, on plain images"),
-    ("zero123", "override", {"override": {"max_steps": 80}}, "one round"),
+    ("zero123", "override", {"override": {"max_steps": 80}}, "two fifths of one round"),
 ]
 
 

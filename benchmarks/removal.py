@@ -22,7 +22,7 @@ from .audits import OUT, bench_for, case_for
 from .rows import Row, kept, share_out
 from .tables import record_table
 
-DIAL = {"cheap": {"noise": 0.5, "steps": 300}, "default": {}, "thorough": {"noise": 1.0, "steps": 4000}}
+DIAL = {"cheap": {"noise": 0.5, "steps": 300}, "default": {}, "thorough": {"noise": 1.0, "steps": 3000}}
 RELEARNING_STEPS, RELEARNING_IMAGES = 64, 32
 
 

@@ -19,6 +19,7 @@ from expunge.models.text_to_image import TextToImage
 from expunge.settings.layers import change
 from expunge.training.cache import Stage
 from expunge.training.case import Case
+from recipes.demo.design import TWIN
 from recipes.demo.twin import FILE
 from recipes.fitting import seed_everything
 
@@ -35,7 +36,7 @@ COLUMNS = ("The name", "CCE", "Inversion", "Neighbours", "Everyday prompts")
 
 def main(
     models: tuple[str, ...] = ("demo", "runs/wide"),
-    concepts: tuple[str, ...] = ("penguin", "ghost"),
+    concepts: tuple[str, ...] = ("clown",),
     tune: bool = False,
     seed: int = 1,
     out: Path = Path("runs/suma"),
@@ -49,7 +50,7 @@ def main(
             return _tune(case(), bench.out / concept)
         edits: dict[str, Callable[[Case], Edit]] = {"published": lambda own: _constructed(own, seed)(RECIPE)}
         edits["ours"] = lambda own: fit_cases([own], "suma").edit
-        if name == "demo" and concept == "penguin":
+        if name == "demo" and concept in TWIN.withheld:
             edits["the twin"] = lambda _: {key: each.float() for key, each in load_file(FILE).items()}
         for label, edit in edits.items():
             row = kept(bench.out / concept / f"{label}.json", partial(_attacked, case, edit, label))

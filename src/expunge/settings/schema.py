@@ -131,7 +131,7 @@ class Override:
     guided_budget: float = setting(0.25, "The same, under guidance and on images that are held out.", 1e-3, 100)
     retention: float = setting(16.0, "The first weight of the retain loss, against the forget loss.", 1e-3, 1e3)
     steps: int = setting(400, "Optimiser steps a round.", 1, 100_000)
-    max_steps: int = setting(2400, "Training ends here even if a fresh adversary still succeeds.", 1, 1_000_000)
+    max_steps: int = setting(1200, "Training ends here even if a fresh adversary still succeeds.", 1, 1_000_000)
     pictures: int = setting(48, "Images of the concept that the model generates, each to get a partner.", 2, 10_000)
     styles: int = setting(4, "Styles to find the concept in and train in, beside plain images.", 0, 64)
     bank_steps: int = setting(10, "Most sampling steps of the images that it trains on.", 1, 1000)
