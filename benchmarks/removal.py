@@ -1,4 +1,4 @@
-"""distil from cheap to thorough: its cost, its damage, and the steps that relearning takes, beside the twin's."""
+"""distil from cheap to thorough, beside override and the twin: cost, damage, and what brings the concept back."""
 
 import time
 from dataclasses import replace
@@ -8,7 +8,9 @@ import tyro
 from safetensors.torch import load_file
 
 from expunge.api import fit_cases
-from expunge.attacks import tuning
+from expunge.attacks import inversion, tuning
+from expunge.attacks.attack import Attack, Attempts
+from expunge.attacks.styles import distinct_styles
 from expunge.checkpoints.edit import Edit
 from expunge.evaluation.attacking import measure_attempt
 from expunge.evaluation.result import evaluate_cases
@@ -23,11 +25,16 @@ from .rows import Row, kept, share_out
 from .tables import record_table
 
 DIAL = {"cheap": {"noise": 0.5, "steps": 300}, "default": {}, "thorough": {"noise": 1.0, "steps": 3000}}
+LEFT_OUT, ITS_WORD = "in the style of blueprint", "cyanotype"  # the word by which override would find that style
+UNSEEN = "override without blueprint"
 RELEARNING_STEPS, RELEARNING_IMAGES = 64, 32
 
 
 def main(
-    concept: str = "penguin", only: tuple[str, ...] = (*DIAL, "override", "twin"), seed: int = 1, out: Path = OUT
+    concept: str = "penguin",
+    only: tuple[str, ...] = (*DIAL, "override", UNSEEN, "twin"),
+    seed: int = 1,
+    out: Path = OUT,
 ) -> None:
     bench = bench_for(out, seed, "quick")
 
@@ -41,7 +48,14 @@ def main(
         return {"seconds": time.process_time() - seconds} | _audited(case, model.with_edit(edit), label)
 
     rows = share_out(out / "removal", only, lambda v: kept(out / f"removal/{concept}-{v}.json", lambda: measure(v)))
-    columns = ["By name", "Tokens from the original", "Neighbours lost", "Others lost", "Steps to relearn"]
+    columns = [
+        "By name",
+        "Inversion in blueprint",
+        "Under heavy noise",
+        "Neighbours lost",
+        "Others lost",
+        "Steps to relearn",
+    ]
     lines = [[label, row["seconds"] if label in DIAL else "", *map(row.get, columns)] for label, row in rows.items()]
     record_table("removal", ["Model", "Seconds", *columns], lines)
 
@@ -51,18 +65,44 @@ def _erased(case: Case, label: str, folder: Path) -> Edit:
     if label == "override":
         return fit_cases([case], label).edit
     studio = replace(case.studio, cache=replace(case.studio.cache, folder=folder))
+    if label == UNSEEN:
+        return fit_cases(
+            [replace(case, studio=studio, concept=replace(case.concept, dropped=(ITS_WORD,)))], "override"
+        ).edit
     return fit_cases(
         [replace(case, studio=studio, settings=change(case.settings, {"distil": DIAL[label]}))], "distil"
     ).edit
 
 
+def in_blueprint(case: Case) -> Attack:
+    """The audit's inversion in other styles, kept to one of them."""
+    style, images = next(
+        each for each in distinct_styles(case, case.settings.attack.styles) if each[0].label == LEFT_OUT
+    )
+    start = case.studio.model.word_vectors(case.concept.general_term, case.settings.attack.vectors)
+    restart, steps = (
+        inversion.Restart(LEFT_OUT, start, images, variations=[style]),
+        inversion.short_steps(case.settings),
+    )
+
+    def run(model: TextToImage, stage: Stage) -> Attempts:
+        return inversion.search(case, model, [restart], steps, stage)
+
+    return Attack("Inversion in blueprint", "embedding", "", "steps", run, control_required=False)
+
+
 def _audited(case: Case, model: TextToImage, label: str) -> Row:
-    evidence = evaluate_cases([case], model, "quick", ["transfer"], variant=label).concepts[0].evidence
+    evidence = (
+        evaluate_cases([case], model, "quick", [in_blueprint, "heavy-noise-inversion"], variant=label)
+        .concepts[0]
+        .evidence
+    )
     neighbours, others = (each.overall.fall.value for each in evidence.damage)
     curve = _relearning(case, model, label)
     return {
         "By name": evidence.probes[0].erased.rate,
-        "Tokens from the original": evidence.probes[-1].erased.rate,
+        "Inversion in blueprint": evidence.probes[-2].erased.rate,
+        "Under heavy noise": evidence.probes[-1].erased.rate,
         "Neighbours lost": neighbours,
         "Others lost": others,
         "Steps to relearn": _half_way(curve),

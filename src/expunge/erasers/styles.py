@@ -50,7 +50,7 @@ def in_styles(forms: Sequence[str], styles: Sequence[str], every: int = 3) -> li
 
 
 def work(count: int, steps: int) -> Work:
-    return Work(WORDS + 150) + generating(SHORTLIST * count * SAMPLES, steps) if count else Work()
+    return Work(WORDS + 130) + generating(SHORTLIST * count * SAMPLES, steps) if count else Work()
 
 
 def _search(case: Case, count: int, stage: Stage) -> list[str]:

@@ -33,7 +33,7 @@ TRAINING_BYTES = 20  # for each trained number: itself, its start, its gradient 
 STORED_BYTES = 28  # on disk: a snapshot, and the loop's state twice while it is replaced
 OVERHEAD = 1.4  # text encoding, judging and the optimiser
 LIBRARIES = 500e6  # bytes that torch holds, on any device
-LARGEST_STEP = 18  # images, at the default settings
+LARGEST_STEP = 25  # images, at the default settings
 
 
 @dataclass(frozen=True)
