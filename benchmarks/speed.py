@@ -35,9 +35,15 @@ from .plain import Plain, Recipe
 from .rows import Bench, Row, kept
 from .tables import record_table
 
-# The published budgets, with rates that suit the demo. They were chosen on the penguin.
+# The published budgets, with rates that suit the demo. They were chosen on the penguin, by `suma --tune`.
 RECIPE = Recipe(
-    guidance=2.0, sampling_batch=50, ablation_rate=2e-4, inversion_rate=0.1, elimination_rate=1e-3, esd_rate=3e-5
+    guidance=2.0,
+    sampling_batch=50,
+    ablation_rate=2e-4,
+    inversion_rate=0.1,
+    elimination_rate=1e-3,
+    subspace_weight=1e-3,
+    esd_rate=3e-5,
 )
 CCE_RATE = 0.3  # the best of 0.1, 0.3 and 1
 ESD = {"steps": RECIPE.esd_steps, "batch": 1, "rollout": RECIPE.rollout, "rate": RECIPE.esd_rate, "bank": 20}
