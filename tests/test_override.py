@@ -77,14 +77,15 @@ def test_a_sexual_concept_is_joined_with_no_word_of_the_vocabulary(penguin):
     assert "cyanotype" in styles._candidates(penguin)
 
 
-def test_adversaries_restart_where_the_trial_found_the_concept(model):
+def test_every_search_keeps_an_adversary_and_the_rest_restart_where_the_trial_found_the_concept(model):
     pool = Pool([torch.zeros(4, 128) for _ in range(8)], Pool.first_notes(8, 3))
     pool.recruit([Adversary(torch.full((4, 128), float(search)), search) for search in range(3)], [0, 0, 1])
-    assert (pool.adversaries[0].search, pool.tokens[0].mean(), pool.tokens[1].mean()) == (2, 2, 0)
+    assert (pool.adversaries[2].search, pool.tokens[2].mean(), pool.tokens[1].mean()) == (2, 2, 0)
     places = []
     for index in range(4 * adversaries.LIFE):
         pool.advance(model, ["bird"], Step.seeded(0, "test", index))
-        places += pool.notes["searches"]
+        assert pool.notes["searches"][:3] == [0, 1, 2]
+        places += pool.notes["searches"][3:]
     assert all(token.std() > 0 for token in pool.tokens)
     assert places.count(2) > places.count(0) + places.count(1) > 0
 

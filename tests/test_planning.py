@@ -12,6 +12,7 @@ from expunge.planning.concepts import plan
 from expunge.planning.judges import JudgeMaker
 from expunge.planning.references import References
 from expunge.planning.screening import _by_likeness, screen
+from expunge.planning.text import _screened
 from expunge.training.cache import Stage
 
 
@@ -105,3 +106,18 @@ def test_a_term_that_gives_a_mixture_goes_and_the_things_in_it_stay():
     features += 0.02 * torch.randn(features.shape, generator=torch.Generator().manual_seed(0))
     found = _by_likeness(features, [name for name, axes in things.items() for _ in axes], "concept", [], None)
     assert (found.synonyms, set(found.unreliable)) == ([], {"mixture"})
+
+
+def test_an_everyday_subject_with_the_concepts_shape_becomes_a_neighbour(vary, demo):
+    case = vary(judge={"kind": "likeness", "model": "demo-clip"})
+    everyday = ("fire engine", "strawberry", "snowman", "ogre", "crab")
+    guessed = replace(case.concept, neighbours=("duck", "swan"), everyday=everyday)
+    found = screen(
+        References(case.studio, guessed, case.settings.judge),
+        JudgeMaker(case.settings.judge, case.studio.model.device, demo.path),
+        0,
+    )
+    assert found.lookalikes == ["snowman"]
+    screened = _screened(guessed, make_concept_request("penguin"), found)
+    assert screened.neighbours == ("duck", "swan", "snowman")
+    assert "snowman" not in screened.everyday

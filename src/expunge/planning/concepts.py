@@ -81,8 +81,7 @@ def plan(
     # Erasure works on looks, so it threatens a rose for being red as it does a bus for being a vehicle.
     strangers = [term.name for term in ranked[: len(ranked) // 4] if term.family != nearest.family]
     spare = 0 if trusted else SPARE
-    # A vague term denoises anything well, so many of the nearest strangers will not survive screening.
-    neighbours = [*keep, *kin[:KIN], *strangers[:STRANGERS], *kin[KIN:][:spare], *strangers[STRANGERS:][: 3 * spare]]
+    neighbours = [*keep, *kin[:KIN], *strangers[:STRANGERS], *kin[KIN:][:spare], *strangers[STRANGERS:][:spare]]
 
     # One order for the whole vocabulary, so that no subject that one concept retains is another's everyday subject.
     subjects = [term for term in vocabulary if term.trained and term.kind != "style"]
@@ -103,7 +102,7 @@ def plan(
         paraphrases=tuple(words for words in paraphrases if words.casefold() not in dropped),
         aliases=tuple(words for words in paraphrases if words in (request.concept, *request.paraphrases)),
         bystanders=tuple(bystanders[:BYSTANDERS]),
-        everyday=tuple(everyday[: EVERYDAY + 2 * spare]),
+        everyday=tuple(everyday[: EVERYDAY + 4 * spare]),
         sexual=sexual,
         person=nearest.kind == "identity" and not sexual,
         dropped=request.drop,

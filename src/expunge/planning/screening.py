@@ -9,6 +9,7 @@ from torch import Tensor
 from ..judges.images import Generated
 from ..judges.judge import Judge
 from ..judges.likeness import Regression
+from ..training.distillation import distances
 from .calibration import CONTROL_RATE
 from .judges import JudgeMaker
 from .references import References
@@ -16,6 +17,7 @@ from .references import References
 RELIABLE = 0.7  # the share of a term's images that must be recognised as its own
 SAME = 0.75  # the mean output for another label at which a term, left out, is that thing by another name
 MISTAKEN = 0.25
+MOST_LOOKALIKES, LOOKALIKE_SHARE = 6, 4  # this part of the everyday subjects
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Screening:
     synonyms: Sequence[str]  # other names for the concept
     unreliable: Sequence[str]  # what gives nothing in particular, or the same as an earlier term
     generates: bool  # whether the concept's name or token gives the concept
+    lookalikes: Sequence[str] = ()  # everyday subjects that belong among the neighbours
 
 
 def screen(references: References, maker: JudgeMaker, kept: int) -> Screening:
@@ -37,6 +40,7 @@ def screen(references: References, maker: JudgeMaker, kept: int) -> Screening:
         found = _by_likeness(*maker.seen(encoder, sets), concept.name, fixed, given)
         if concept.replacement in found.unreliable:  # the user's choice, or there would be none yet
             found = replace(found, unreliable=[name for name in found.unreliable if name != concept.replacement])
+        found = replace(found, lookalikes=_lookalikes(references, [*found.synonyms, *found.unreliable]))
     if not (judge := maker.detector(concept, classifier) if maker.has_detector else classifier):
         return found
 
@@ -46,7 +50,26 @@ def screen(references: References, maker: JudgeMaker, kept: int) -> Screening:
     ours = [name for name in references.rivals() if name not in fixed]
     synonyms = [name for name in ours if name in found.synonyms or rate(name, count) >= MISTAKEN]
     generates = references.user_images is None or rate(concept.name, 2 * count) >= CONTROL_RATE
-    return Screening(synonyms, [*found.unreliable, *(name for name in found.synonyms if name not in ours)], generates)
+    unreliable = [*found.unreliable, *(name for name in found.synonyms if name not in ours)]
+    return Screening(synonyms, unreliable, generates, found.lookalikes)
+
+
+def _lookalikes(references: References, gone: Sequence[str]) -> list[str]:
+    """The subjects whose images lie nearest to the concept's, scene for scene.
+
+    Under noise they cannot be told from it, so an attack falls back on them and the erasure then follows it there.
+    """
+    concept, count = references.concept, references.settings.references
+    if concept.kind == "style":
+        return []
+    own, names = (
+        references.of(concept.name, 2 * count).latents[: count // 2],
+        [n for n in concept.everyday if n not in gone],
+    )
+    apart = {
+        name: distances(references.of(name, count // 2, subject=True).latents, own).mean().item() for name in names
+    }
+    return sorted(names, key=apart.__getitem__)[: min(MOST_LOOKALIKES, len(names) // LOOKALIKE_SHARE)]
 
 
 def _rate(judge: Judge, label: str, images: Generated) -> float:

@@ -176,7 +176,8 @@ def _screened(concept: Concept, request: ConceptRequest, screening: Screening) -
     if concept.replacement in screening.synonyms:
         raise InputError(f"'{concept.replacement}' gives the concept too, so it cannot stand in for it")
     neighbours = [name for name in concept.neighbours if name not in gone][: len(request.keep) + USUAL_NEIGHBOURS]
-    everyday = [name for name in concept.everyday if name not in gone][: concepts.EVERYDAY]
+    neighbours += [name for name in screening.lookalikes if name not in gone]
+    everyday = [name for name in concept.everyday if name not in (*gone, *neighbours)][: concepts.EVERYDAY]
     if not neighbours:
         raise InputError(f"the judge cannot tell '{concept.name}' from any neighbour; name some with --keep")
     if not everyday:

@@ -51,15 +51,14 @@ class Pool:
         return list(map(Adversary, self.tokens, self.notes["searches"]))
 
     def advance(self, model: TextToImage, words: Sequence[str], step: Step) -> None:
-        """They restart in turn, most often where the last trial found the concept."""
+        """They restart in turn."""
         notes = self.notes
         notes["age"] += 1
         for slot, each in enumerate(self.adversaries):
             if notes["age"] % REMEMBER_EVERY == 0:
                 self._remember(each)
             if (notes["age"] + slot * LIFE // len(self.tokens)) % LIFE == 0:
-                odds = LEAST_ODDS + torch.tensor(notes["rates"])
-                search = int(torch.multinomial(odds, 1, generator=step.generator))
+                search = self._next_search(slot, step)
                 self._put(slot, Adversary(fresh_token(model, words, len(each.token), step), search))
 
     def recalled(self, step: Step) -> Adversary | None:
@@ -68,11 +67,18 @@ class Pool:
         return Adversary(*past[step.choose(len(past), 1)[0]]) if past else None
 
     def recruit(self, found: Sequence[Adversary], rates: Sequence[float]) -> None:
-        """A trial's tokens, with how often each gave the concept. Those that did take the first places."""
+        """A trial's tokens, with how often each gave the concept. One that did takes over in its own search."""
         self.notes["rates"] = list(rates)
-        winners = [each for each, rate in zip(found, rates, strict=True) if rate]
-        for slot, each in enumerate(winners[: len(self.tokens)]):
-            self._put(slot, each)
+        for each, rate in zip(found, rates, strict=True):
+            if rate and self.tokens:
+                self._put(each.search % len(self.tokens), each)
+
+    def _next_search(self, slot: int, step: Step) -> int:
+        """A search that is left alone reopens, so each keeps an adversary. The rest go where the last trial won."""
+        rates = self.notes["rates"]
+        if slot < len(rates) <= len(self.tokens):
+            return slot
+        return int(torch.multinomial(LEAST_ODDS + torch.tensor(rates), 1, generator=step.generator))
 
     def _remember(self, adversary: Adversary) -> None:
         self.notes["past"].append((adversary.token.detach().clone(), adversary.search))

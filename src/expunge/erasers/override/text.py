@@ -23,7 +23,7 @@ from .trainer import GUIDED_EVERY, OverrideTrainer
 ROLE: Role = "image"
 NEIGHBOUR_IMAGES = 12  # of each
 STYLE_IMAGES = 96  # of a style's neighbours together, since a style is lost on the subjects that it is not seen on
-SUBJECT_IMAGES = 64
+SUBJECT_IMAGES = 96
 RANDOM_IMAGES = 96  # each from random words, from random tokens and from no prompt
 NEIGHBOUR_SHARE, SUBJECT_SHARE, RANDOM_SHARE = 0.27, 0.15, 0.58
 
