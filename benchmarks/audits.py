@@ -20,7 +20,7 @@ from recipes.demo.design import TWIN
 
 from .rows import Bench, Row
 
-# The judges and attacks were tuned on the first four.
+# The judges and attacks were tuned on the first four, and override on the penguin, winnie, sepia and the tulip.
 CONCEPTS = ("penguin", "clown", "winnie", "sepia", "tulip", "ghost", "osric", "neon")
 OUT = Path("runs/erasure")
 SHEET = 16

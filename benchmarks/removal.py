@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import tyro
@@ -36,10 +37,10 @@ def main(
     seed: int = 1,
     out: Path = OUT,
 ) -> None:
-    bench = bench_for(out, seed, "quick")
+    planned = cache(partial(case_for, bench_for(out, seed, "quick"), concept))
 
     def measure(label: str) -> Row:
-        case = case_for(bench, concept)
+        case = planned()
         model, seconds = case.studio.model, time.process_time()
         if label == "twin":
             edit = {name: each.to(model.device, model.dtype) for name, each in load_file(FILE).items()}

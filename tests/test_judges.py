@@ -125,7 +125,8 @@ def test_planning_on_the_bare_model_chooses_what_it_generates(likeness, penguin)
     assert "antarctic bird" in concept.descriptions
     assert concept.replacement in penguin.concept.neighbours
     assert len(set(concept.neighbours) & set(penguin.judge.labels)) >= 6
-    assert len(concept.neighbours) <= 9  # a few terms give a steady hybrid of other things, and so pass
+    # A few terms give a steady hybrid of other things, and so pass.
+    assert len(set(concept.neighbours) - set(penguin.judge.labels)) <= 3
     unknown = {"glacier", "airliner"}
     assert unknown <= {term.name for term in common_terms()}
     assert not unknown & {*concept.neighbours, *concept.everyday}

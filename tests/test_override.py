@@ -82,7 +82,7 @@ def test_every_search_keeps_an_adversary_and_the_rest_restart_where_the_trial_fo
     pool.recruit([Adversary(torch.full((4, 128), float(search)), search) for search in range(3)], [0, 0, 1])
     assert (pool.adversaries[2].search, pool.tokens[2].mean(), pool.tokens[1].mean()) == (2, 2, 0)
     places = []
-    for index in range(4 * adversaries.LIFE):
+    for index in range(12 * adversaries.LIFE):
         pool.advance(model, ["bird"], Step.seeded(0, "test", index))
         assert pool.notes["searches"][:3] == [0, 1, 2]
         places += pool.notes["searches"][3:]
