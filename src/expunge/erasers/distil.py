@@ -1,4 +1,4 @@
-"""distil: noise the weights, then teach them everything again but the concept (UNDO, Lee et al., 2025).
+"""distil: noise the weights, then teach them everything again but the concept (UNDO, arXiv 2506.06278).
 
 docs/methods/distil.md gives the reasons for each part.
 """
