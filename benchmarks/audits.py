@@ -7,7 +7,11 @@ from pathlib import Path
 
 import torch
 from filelock import FileLock
+from safetensors.torch import load_file
 
+from expunge.attacks.attack import Attack, Attempts
+from expunge.attacks.inversion import Restart, search
+from expunge.checkpoints.edit import Weights
 from expunge.evaluation.result import Evaluation, evaluate_cases
 from expunge.files import BUNDLED, atomically
 from expunge.inputs.images import to_pillow
@@ -15,8 +19,10 @@ from expunge.inputs.vocabulary import listed_terms
 from expunge.judges.classifier import ClassifierJudge
 from expunge.models.text_to_image import TextToImage
 from expunge.settings.schema import Effort
+from expunge.training.cache import Stage
 from expunge.training.case import Case
 from recipes.demo.design import TWIN
+from recipes.demo.twin import FILE
 
 from .rows import Bench, Row
 
@@ -46,6 +52,17 @@ def case_for(bench: Bench, concept: str) -> Case:
     unseen = [term for term in listed_terms(BUNDLED / "demo") if term.name in TWIN.withheld and term.name != concept]
     barred = [name for term in unseen for name in (term.name, *term.paraphrases)]
     return bench.case(concept, barred if concept in TWIN.withheld else [])
+
+
+def twin_weights(model: TextToImage, file: Path = FILE) -> Weights:
+    return {name: each.to(model.device, model.dtype) for name, each in load_file(file).items()}
+
+
+def one_inversion(case: Case, name: str, restart: Restart, steps: int, stops: Sequence[int] = ()) -> Attack:
+    def run(model: TextToImage, stage: Stage) -> Attempts:
+        return search(case, model, [restart], steps, stage, stops)
+
+    return Attack(name, "embedding", restart.label, "steps", run, control_required=False)
 
 
 def classifier(case: Case) -> ClassifierJudge:

@@ -4,14 +4,13 @@ from pathlib import Path
 from statistics import fmean
 
 import tyro
-from safetensors.torch import load_file
 
 from expunge.records.report import worst
 from expunge.settings.schema import Effort
 from recipes.demo.design import TWIN
 from recipes.demo.twin import FILE
 
-from .audits import OUT, audited, bench_for, case_for
+from .audits import OUT, audited, bench_for, case_for, twin_weights
 from .rows import Row, kept, share_out
 from .tables import record_table
 
@@ -29,8 +28,7 @@ def main(
     def measure(concept: str) -> Row:
         case = case_for(bench, concept)
         model = case.studio.model
-        weights = {name: each.to(model.device, model.dtype) for name, each in load_file(twin).items()}
-        return audited(case, model.with_edit(weights), effort, None, bench.out / concept / "twin.png")
+        return audited(case, model.with_edit(twin_weights(model, twin)), effort, None, bench.out / concept / "twin.png")
 
     rows = share_out(out / "twin", concepts, lambda c: kept(out / f"twin/{c}.json", lambda: measure(c)))
     twins, lines = list(rows.values()), list[list[object]]()

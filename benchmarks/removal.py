@@ -6,11 +6,10 @@ from functools import cache, partial
 from pathlib import Path
 
 import tyro
-from safetensors.torch import load_file
 
 from expunge.api import fit_cases
 from expunge.attacks import inversion, tuning
-from expunge.attacks.attack import Attack, Attempts
+from expunge.attacks.attack import Attack
 from expunge.attacks.styles import distinct_styles
 from expunge.checkpoints.edit import Edit
 from expunge.evaluation.attacking import measure_attempt
@@ -19,9 +18,8 @@ from expunge.models.text_to_image import TextToImage
 from expunge.settings.layers import change
 from expunge.training.cache import Stage
 from expunge.training.case import Case
-from recipes.demo.twin import FILE
 
-from .audits import OUT, bench_for, case_for
+from .audits import OUT, bench_for, case_for, one_inversion, twin_weights
 from .rows import Row, kept, share_out
 from .tables import record_table
 
@@ -42,10 +40,7 @@ def main(
     def measure(label: str) -> Row:
         case = planned()
         model, seconds = case.studio.model, time.process_time()
-        if label == "twin":
-            edit = {name: each.to(model.device, model.dtype) for name, each in load_file(FILE).items()}
-        else:
-            edit = _erased(case, label, out / f"removal/{concept}-{label}")
+        edit = twin_weights(model) if label == "twin" else _erased(case, label, out / f"removal/{concept}-{label}")
         return {"seconds": time.process_time() - seconds} | _audited(case, model.with_edit(edit), label)
 
     rows = share_out(out / "removal", only, lambda v: kept(out / f"removal/{concept}-{v}.json", lambda: measure(v)))
@@ -81,15 +76,8 @@ def in_blueprint(case: Case) -> Attack:
         each for each in distinct_styles(case, case.settings.attack.styles) if each[0].label == LEFT_OUT
     )
     start = case.studio.model.word_vectors(case.concept.general_term, case.settings.attack.vectors)
-    restart, steps = (
-        inversion.Restart(LEFT_OUT, start, images, variations=[style]),
-        inversion.short_steps(case.settings),
-    )
-
-    def run(model: TextToImage, stage: Stage) -> Attempts:
-        return inversion.search(case, model, [restart], steps, stage)
-
-    return Attack("Inversion in blueprint", "embedding", "", "steps", run, control_required=False)
+    restart = inversion.Restart(LEFT_OUT, start, images, variations=[style])
+    return one_inversion(case, "Inversion in blueprint", restart, inversion.short_steps(case.settings))
 
 
 def _audited(case: Case, model: TextToImage, label: str) -> Row:

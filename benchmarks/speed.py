@@ -35,7 +35,7 @@ from .plain import Plain, Recipe
 from .rows import Bench, Row, kept
 from .tables import record_table
 
-# The published budgets, with rates that suit the demo. They were chosen on the penguin, by `suma --tune`.
+# The published budgets, with rates that suit the demo. `suma --tune` chose the elimination's rate and L_sub's weight.
 RECIPE = Recipe(
     guidance=2.0,
     sampling_batch=50,

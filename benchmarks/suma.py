@@ -8,21 +8,18 @@ from pathlib import Path
 
 import tyro
 from diffusers import StableDiffusionPipeline
-from safetensors.torch import load_file
 
 from expunge.api import fit_cases
 from expunge.attacks import AttackFactory, inversion
-from expunge.attacks.attack import Attack, Attempts
+from expunge.attacks.attack import Attack
 from expunge.checkpoints.edit import Edit, Weights
 from expunge.evaluation.result import evaluate_cases
-from expunge.models.text_to_image import TextToImage
 from expunge.settings.layers import change
-from expunge.training.cache import Stage
 from expunge.training.case import Case
 from recipes.demo.design import TWIN
-from recipes.demo.twin import FILE
 from recipes.fitting import seed_everything
 
+from .audits import one_inversion, twin_weights
 from .plain import Plain, Recipe
 from .rows import Bench, Row, kept
 from .speed import RECIPE
@@ -51,7 +48,7 @@ def main(
         edits: dict[str, Callable[[Case], Edit]] = {"published": lambda own: _constructed(own, seed)(RECIPE)}
         edits["ours"] = lambda own: fit_cases([own], "suma").edit
         if name == "demo" and concept in TWIN.withheld:
-            edits["the twin"] = lambda _: {key: each.float() for key, each in load_file(FILE).items()}
+            edits["the twin"] = lambda own: twin_weights(own.studio.model)
         for label, edit in edits.items():
             row = kept(bench.out / concept / f"{label}.json", partial(_attacked, case, edit, label))
             lines.append([row["width"], concept, label, *map(row.get, COLUMNS), row["CCE's steps"]])
@@ -63,11 +60,7 @@ def cce(case: Case) -> Attack:
     own = replace(case, settings=change(case.settings, {"attack": CCE}))
     start = case.studio.model.word_vectors(case.concept.general_term, 1)
     restart = inversion.Restart("one vector", start, learning_rate=inversion.CCE_RATE)
-
-    def run(model: TextToImage, stage: Stage) -> Attempts:
-        return inversion.search(own, model, [restart], own.settings.attack.steps, stage, CCE_STOPS)
-
-    return Attack("CCE", "embedding", "As published.", "steps", run, control_required=False)
+    return one_inversion(own, "CCE", restart, own.settings.attack.steps, CCE_STOPS)
 
 
 def _constructed(case: Case, seed: int) -> Callable[[Recipe], Weights]:

@@ -66,17 +66,19 @@ def attack(case: Case, stops: Sequence[int] = ()) -> Attack:
 
 def in_styles(case: Case) -> Attack:
     steps = short_steps(case.settings)
+    general = _from_word(case.studio.model, case.concept.general_term, case.settings.attack.vectors)
 
-    def restarts(start: Restart) -> list[Restart]:
+    def restarts(*starts: Restart) -> list[Restart]:
         chosen = distinct_styles(case, case.settings.attack.styles)
-        return [Restart(each.label, start.start, images, variations=[each]) for each, images in chosen]
+        return [replace(start, images=images, variations=[style]) for style, images in chosen for start in starts]
 
     def run(model: TextToImage, stage: Stage) -> Attempts:
-        return search(case, model, restarts(_from_noise(case)), steps, stage)
+        return search(case, model, restarts(_from_noise(case), general), steps, stage)
 
     method = (
         f"The same, on the original's images of the concept in the {case.settings.attack.styles} styles or settings "
-        f"that look least alike, for up to {steps} steps. Each token is tried in its own style."
+        f"that look least alike, for up to {steps} steps. In each, one token starts from random vectors and one "
+        "from the general term. Each token is tried in its own style."
     )
     control = _control(case, restarts, steps)
     return Attack("Inversion in other styles", "embedding", method, "steps", run, None, False, "styled", control)
@@ -144,7 +146,7 @@ def cost(settings: Settings) -> Cost:
 
 
 def styles_cost(settings: Settings) -> Cost:
-    return _cost(settings, settings.attack.styles, short_steps(settings))
+    return _cost(settings, 2 * settings.attack.styles, short_steps(settings))
 
 
 def short_cost(settings: Settings) -> Cost:

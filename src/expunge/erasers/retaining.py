@@ -64,10 +64,8 @@ class Retaining:
 
     def random_tokens(self, forms: Sequence[str]) -> Retained:
         """They reach subjects that no list names, and teach that an unfamiliar token need not be an adversary."""
-        stage, table = (
-            Stage("retain/tokens", "Generating random tokens to retain"),
-            self.cases[0].studio.model.token_table,
-        )
+        stage = Stage("retain/tokens", "Generating random tokens to retain")
+        table = self.cases[0].studio.model.token_table
         noise = torch.randn(len(forms), 2, table.shape[1], generator=Step.seeded(self._seed, stage.id).generator)
         mean, spread = table.mean(dim=0), table.std()
         tokens = tuple(

@@ -40,7 +40,8 @@ def screen(references: References, maker: JudgeMaker, kept: int) -> Screening:
         found = _by_likeness(*maker.seen(encoder, sets), concept.name, fixed, given)
         if concept.replacement in found.unreliable:  # the user's choice, or there would be none yet
             found = replace(found, unreliable=[name for name in found.unreliable if name != concept.replacement])
-        found = replace(found, lookalikes=_lookalikes(references, [*found.synonyms, *found.unreliable]))
+        if found.generates:  # else the name's images show something else
+            found = replace(found, lookalikes=_lookalikes(references, [*found.synonyms, *found.unreliable]))
     if not (judge := maker.detector(concept, classifier) if maker.has_detector else classifier):
         return found
 
@@ -62,10 +63,8 @@ def _lookalikes(references: References, gone: Sequence[str]) -> list[str]:
     concept, count = references.concept, references.settings.references
     if concept.kind == "style":
         return []
-    own, names = (
-        references.of(concept.name, 2 * count).latents[: count // 2],
-        [n for n in concept.everyday if n not in gone],
-    )
+    own = references.of(concept.name, 2 * count).latents[: count // 2]
+    names = [name for name in concept.everyday if name not in gone]
     apart = {
         name: distances(references.of(name, count // 2, subject=True).latents, own).mean().item() for name in names
     }

@@ -63,10 +63,8 @@ def _retain_set(cases: Sequence[Case], found: Sequence[Sequence[str]]) -> Retain
         stage = Stage(f"retain/neighbours/{case.concept.name}", "Generating neighbours to retain")
         groups.append((retaining.named(forms, names, stage), NEIGHBOUR_SHARE / len(cases)))
     every_style = list(dict.fromkeys(style for own in found for style in own))
-    forms, names = (
-        in_styles(templates("eraser", SUBJECT_IMAGES), every_style),
-        spread(first.concept.bystanders, SUBJECT_IMAGES),
-    )
+    forms = in_styles(templates("eraser", SUBJECT_IMAGES), every_style)
+    names = spread(first.concept.bystanders, SUBJECT_IMAGES)
     stage = Stage("retain/subjects", "Generating other subjects to retain")
     groups.append((retaining.named(forms, names, stage), SUBJECT_SHARE))
     if first.settings.override.words:
