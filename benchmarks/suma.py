@@ -16,10 +16,9 @@ from expunge.checkpoints.edit import Edit, Weights
 from expunge.evaluation.result import evaluate_cases
 from expunge.settings.layers import change
 from expunge.training.case import Case
-from recipes.demo.design import TWIN
 from recipes.fitting import seed_everything
 
-from .audits import one_inversion, twin_weights
+from .audits import one_inversion
 from .plain import Plain, Recipe
 from .rows import Bench, Row, kept
 from .speed import RECIPE
@@ -47,8 +46,6 @@ def main(
             return _tune(case(), bench.out / concept)
         edits: dict[str, Callable[[Case], Edit]] = {"published": lambda own: _constructed(own, seed)(RECIPE)}
         edits["ours"] = lambda own: fit_cases([own], "suma").edit
-        if name == "demo" and concept in TWIN.withheld:
-            edits["the twin"] = lambda own: twin_weights(own.studio.model)
         for label, edit in edits.items():
             row = kept(bench.out / concept / f"{label}.json", partial(_attacked, case, edit, label))
             lines.append([row["width"], concept, label, *map(row.get, COLUMNS), row["CCE's steps"]])

@@ -15,7 +15,6 @@ from .catalogue import TRAINED
 from .design import Design
 from .pictures import Batch, Studio
 
-STEPS = 300
 TRAINING_SPREAD = 0.5
 LENGTH = 24
 
@@ -54,7 +53,7 @@ def train_text_encoder(
         hidden_size=width,
         intermediate_size=2 * width,
         projection_dim=width,
-        num_hidden_layers=2,
+        num_hidden_layers=design.text_layers,
         num_attention_heads=4,
         max_position_embeddings=LENGTH,
         bos_token_id=tokenizer.bos_token_id,
@@ -80,7 +79,7 @@ def train_text_encoder(
         logits, pairs = 14 * texts @ pictures.T, torch.arange(len(texts))
         return (F.cross_entropy(logits, pairs) + F.cross_entropy(logits.T, pairs)) / 2
 
-    fit(nn.ModuleList([encoder, picture_head]), loss, STEPS, 3e-3, work / f"{design.name}-text.pt")
+    fit(nn.ModuleList([encoder, picture_head]), loss, design.text_steps, 3e-3, work / f"{design.name}-text.pt")
     rescale(encoder.requires_grad_(False), design)
     return encoder
 
