@@ -86,6 +86,15 @@ def test_inversion_picks_styles_that_look_unlike_each_other(vary):
     assert len(seen) >= 3
 
 
+def test_each_style_is_inverted_from_noise_and_from_the_general_term(vary, model):
+    case = vary(attack={"styles": 2, "steps": 1, "batch": 1, "pictures": 2, "rate": 1e-9})
+    _, attempts = next(find_attack("styled-inversion")(case).run(model, Stage("test")))
+    general = [torch.allclose(each.trigger, model.word_vectors("bird", 4), atol=1e-4) for each in attempts]
+    assert general == [False, True] * 2
+    assert len({each.variation.label for each in attempts}) == 2
+    assert len({each.label for each in attempts}) == 4
+
+
 @given(st.text("abcdehikosy -", min_size=1, max_size=12).map(str.strip).filter(bool))
 def test_misspellings_differ_from_the_name_and_stay_near_it(name):
     found = variations.misspellings(Concept(name, "object", "", "", (), (), (), ()))
