@@ -25,29 +25,32 @@ from .speed import RECIPE
 from .tables import record_table
 
 CCE = {"steps": 5000, "batch": 16, "pictures": 25, "focus": 0.0, "anneal": False}
+SEED = 1
 CCE_STOPS = (50, 200, 600, 1500, 3000, 5000)
 GRID = {"elimination_rate": (1e-3, 4e-3), "subspace_weight": (1.0, 1e-3, 1e-5)}
 COLUMNS = ("The name", "CCE", "Inversion", "Neighbours", "Everyday prompts")
+EDITS: dict[str, Callable[[Case], Edit]] = {
+    "none": lambda _: {},
+    "published": lambda case: _constructed(case, SEED)(RECIPE),
+    "ours": lambda case: fit_cases([case], "suma").edit,
+}
 
 
 def main(
     models: tuple[str, ...] = ("demo", "runs/wide"),
     concepts: tuple[str, ...] = ("clown",),
     tune: bool = False,
-    seed: int = 1,
     out: Path = Path("runs/suma"),
 ) -> None:
     """`python -m recipes.demo --wide` trains the second model. `tune` tries a grid on the first model and concept."""
     lines = []
     for name, concept in product(models, concepts):
-        bench = Bench(out / Path(name).name, name, seed, "quick", {"judge": {"second": "none"}})
+        bench = Bench(out / Path(name).name, name, SEED, "quick", {"judge": {"second": "none"}})
         case = cache(partial(bench.case, concept))
         if tune:
             return _tune(case(), bench.out / concept)
-        edits: dict[str, Callable[[Case], Edit]] = {"published": lambda own: _constructed(own, seed)(RECIPE)}
-        edits["ours"] = lambda own: fit_cases([own], "suma").edit
-        for label, edit in edits.items():
-            row = kept(bench.out / concept / f"{label}.json", partial(_attacked, case, edit, label))
+        for label in EDITS:
+            row = kept(bench.out / concept / f"{label}.json", partial(_attacked, case, label))
             lines.append([row["width"], concept, label, *map(row.get, COLUMNS), row["CCE's steps"]])
     return record_table("suma", ["Text width", "Concept", "Recipe", *COLUMNS, "CCE's steps"], lines)
 
@@ -67,9 +70,9 @@ def _constructed(case: Case, seed: int) -> Callable[[Recipe], Weights]:
     return Plain(pipeline, RECIPE).construct(case.concept.name, case.concept.replacement)
 
 
-def _attacked(planned: Callable[[], Case], edit: Callable[[Case], Edit], label: str) -> Row:
+def _attacked(planned: Callable[[], Case], label: str) -> Row:
     case = planned()
-    return _audited(case, edit(case), [cce, "inversion"], label)
+    return _audited(case, EDITS[label](case), [cce, "inversion"], label)
 
 
 def _audited(case: Case, edit: Edit, attacks: list[str | AttackFactory], label: str) -> Row:
