@@ -39,7 +39,7 @@ def test_the_installed_command_inspects_the_demo():
         (["demo", "--concept", "giraffe"], "not known to generate 'giraffe'"),
         (["demo", "--concept", "zq " * 40], "limit for a name"),
         (["demo", "--concept", "penguin", "--keep", "antarctic bird"], "cannot also be kept"),
-        (["demo", "--concept", "penguin", "--method", "magic"], "choose from override, distil, suma, suma-push"),
+        (["demo", "--concept", "penguin", "--method", "magic"], "choose from override, distil, suma, suma-push, ca"),
         (["demo", "--concept", "penguin", "--images", "nowhere"], "no folder of images"),
         (["demo", "--concept", "penguin", "--embeddings", "none.pt"], "no embedding file"),
         (["demo", "--concept", "penguin", "--concept", "antarctic bird"], "both name 'penguin'"),
